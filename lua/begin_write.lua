@@ -1,0 +1,97 @@
+-- Takes a key's write lease and drops its value, before the database is changed.
+-- Whatever then becomes of the writer, the old value is gone. End with fill or abandon.
+--
+-- KEYS   entries
+-- ARGV   evict channel, lease (ms), then for each key a token of 8 random bytes
+-- Reply  for each key: 2 LOCKED or 3 WAIT (another writer has it, and will publish
+--        the key), then 1, or 0 if publishing is forbidden
+-- Replay finds its own token and is LOCKED again; see get_or_lock about reusing it.
+-- shared: entry (placed by go generate; edit internal/luagen/shared)
+local time = redis.call('TIME')
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
+
+-- An entry is a string: a 32-byte header, then the value. The header is magic,
+-- version, kind, written, fresh_until, lease, marks, lease_until and token.
+local HEADER = '>c2Bc1I6I6c1BI6c8'
+local MAGIC = '\193R'
+local VERSION = 1
+local EMPTY = '-' -- kind: no value; fresh_until is the end of a hold-off
+local FREE = '-' -- lease: none
+local WRITING = 'W' -- lease: a writer is changing the row
+local OVERTAKEN = 'O' -- lease: as WRITING, but its result must not be stored
+local NOBODY = '--------'
+
+local function blank()
+  return {kind = EMPTY, written = 0, fresh_until = 0, lease = FREE, failures = 0, lease_until = 0, token = NOBODY}
+end
+
+-- Returns the header. Anything that is not an entry of this version reads as
+-- blank, with a second result: 'missing', 'foreign' or 'newer'.
+local function read(key)
+  local bytes = redis.pcall('GETRANGE', key, '0', '31')
+  if bytes == '' then return blank(), 'missing' end
+  if bytes.err and not bytes.err:find('WRONGTYPE') then error(bytes) end
+  if bytes.err or #bytes < 32 then return blank(), 'foreign' end
+  local magic, version, kind, written, fresh_until, lease, marks, lease_until, token = struct.unpack(HEADER, bytes)
+  if magic == MAGIC and version > VERSION then return blank(), 'newer' end
+  if magic ~= MAGIC or version ~= VERSION then return blank(), 'foreign' end
+  return {kind = kind, written = written, fresh_until = fresh_until, lease = lease, lease_until = lease_until,
+    token = token, waited = marks % 2 == 1, failures = math.floor(marks / 2)}
+end
+
+-- Writes the header, and keeps the key for as long as its lease or hold-off
+-- lasts. The first write frees memory or needs none, so this works at maxmemory.
+local function write(key, entry)
+  local header = struct.pack(HEADER, MAGIC, VERSION, entry.kind, entry.written, entry.fresh_until, entry.lease,
+    entry.failures * 2 + (entry.waited and 1 or 0), entry.lease_until, entry.token)
+  if entry.kind == EMPTY then
+    local left = math.max(entry.fresh_until, entry.lease_until) - now
+    local existed = redis.call('DEL', key) == 1
+    -- WAIT vouches for earlier deletions only if this script has changed something.
+    if left > 0 or not existed then redis.call('SET', key, header, 'PX', math.max(left, 1)) end
+    if left <= 0 and not existed then redis.call('DEL', key) end
+    return
+  end
+  local left = redis.call('PTTL', key)
+  if left < 0 then
+    redis.call('PERSIST', key)
+  else
+    redis.call('PEXPIRE', key, math.max(left, entry.lease_until - now, 1))
+  end
+  redis.call('SETRANGE', key, '0', header)
+end
+
+local function being_written(entry)
+  return (entry.lease == WRITING or entry.lease == OVERTAKEN) and entry.lease_until > now
+end
+
+local function drop_value(entry)
+  if entry.kind ~= EMPTY then entry.kind, entry.written, entry.fresh_until = EMPTY, 0, 0 end
+end
+
+-- Returns 1, or 0 if the ACL forbids publishing.
+local function publish(channel, key)
+  return type(redis.pcall('PUBLISH', channel, key)) == 'number' and 1 or 0
+end
+-- end of shared
+
+local LOCKED, WAIT = 2, 3
+
+local function begin_write(key, token)
+  local entry = read(key)
+  if being_written(entry) and entry.token ~= token then
+    entry.waited = true
+    write(key, entry)
+    return WAIT, 1
+  end
+  drop_value(entry)
+  entry.lease, entry.lease_until, entry.token, entry.failures = WRITING, now + ARGV[2], token, 0
+  write(key, entry)
+  return LOCKED, publish(ARGV[1], key)
+end
+
+local reply = {}
+for i, key in ipairs(KEYS) do
+  reply[2 * i - 1], reply[2 * i] = begin_write(key, ARGV[i + 2])
+end
+return reply

@@ -1,0 +1,131 @@
+-- Stores a value with a jittered TTL, if the lease that it was loaded or written under still stands.
+--
+-- KEYS   entries
+-- ARGV   wake channel, stale (ms to keep a value past its TTL), then for each key:
+--        token  of the lease
+--        kind   V a value, T a value whose TTL does not slide, N not found
+--        ttl    ms, or 0 for ever
+--        cut    millionths to take off the TTL; choose it at random
+--        value
+-- Reply  for each key: 1 STORED, 0 REFUSED (the lease is gone), or 2 DROPPED (the
+--        lease stood and has ended, but another write or a hold-off forbids storing)
+-- Replay finds the lease gone and changes nothing; it is STORED if the value is still there.
+-- shared: entry (placed by go generate; edit internal/luagen/shared)
+local time = redis.call('TIME')
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
+
+-- An entry is a string: a 32-byte header, then the value. The header is magic,
+-- version, kind, written, fresh_until, lease, marks, lease_until and token.
+local HEADER = '>c2Bc1I6I6c1BI6c8'
+local MAGIC = '\193R'
+local VERSION = 1
+local EMPTY = '-' -- kind: no value; fresh_until is the end of a hold-off
+local NOT_FOUND = 'N' -- kind: the row does not exist
+local FREE = '-' -- lease: none
+local OVERTAKEN = 'O' -- lease: as WRITING, but its result must not be stored
+local FAILED = 'F' -- lease: none; the token names the process whose load failed
+local NOBODY = '--------'
+local NEVER = 2 ^ 48 - 1
+
+local function blank()
+  return {kind = EMPTY, written = 0, fresh_until = 0, lease = FREE, failures = 0, lease_until = 0, token = NOBODY}
+end
+
+-- Returns the header. Anything that is not an entry of this version reads as
+-- blank, with a second result: 'missing', 'foreign' or 'newer'.
+local function read(key)
+  local bytes = redis.pcall('GETRANGE', key, '0', '31')
+  if bytes == '' then return blank(), 'missing' end
+  if bytes.err and not bytes.err:find('WRONGTYPE') then error(bytes) end
+  if bytes.err or #bytes < 32 then return blank(), 'foreign' end
+  local magic, version, kind, written, fresh_until, lease, marks, lease_until, token = struct.unpack(HEADER, bytes)
+  if magic == MAGIC and version > VERSION then return blank(), 'newer' end
+  if magic ~= MAGIC or version ~= VERSION then return blank(), 'foreign' end
+  return {kind = kind, written = written, fresh_until = fresh_until, lease = lease, lease_until = lease_until,
+    token = token, waited = marks % 2 == 1, failures = math.floor(marks / 2)}
+end
+
+-- Writes the header, and keeps the key for as long as its lease or hold-off
+-- lasts. The first write frees memory or needs none, so this works at maxmemory.
+local function write(key, entry)
+  local header = struct.pack(HEADER, MAGIC, VERSION, entry.kind, entry.written, entry.fresh_until, entry.lease,
+    entry.failures * 2 + (entry.waited and 1 or 0), entry.lease_until, entry.token)
+  if entry.kind == EMPTY then
+    local left = math.max(entry.fresh_until, entry.lease_until) - now
+    local existed = redis.call('DEL', key) == 1
+    -- WAIT vouches for earlier deletions only if this script has changed something.
+    if left > 0 or not existed then redis.call('SET', key, header, 'PX', math.max(left, 1)) end
+    if left <= 0 and not existed then redis.call('DEL', key) end
+    return
+  end
+  local left = redis.call('PTTL', key)
+  if left < 0 then
+    redis.call('PERSIST', key)
+  else
+    redis.call('PEXPIRE', key, math.max(left, entry.lease_until - now, 1))
+  end
+  redis.call('SETRANGE', key, '0', header)
+end
+
+local function holds(entry, token)
+  return entry.token == token and entry.lease ~= FREE and entry.lease ~= FAILED
+end
+
+local function held_off(entry)
+  return entry.kind == EMPTY and entry.fresh_until > now
+end
+
+local function free(entry)
+  entry.lease, entry.lease_until, entry.token, entry.failures, entry.waited = FREE, 0, NOBODY, 0, false
+end
+
+-- Shortens a TTL by the given millionths of it. At least 1 ms remains.
+local function jittered(ttl, cut)
+  return ttl - math.floor(ttl * (cut / 1000000))
+end
+
+-- Replaces the entry with a value. A ttl of 0 means for ever.
+local function store(key, kind, ttl, cut, stale, value)
+  local life = jittered(ttl, cut)
+  local header = struct.pack(HEADER, MAGIC, VERSION, kind, now, ttl > 0 and now + life or NEVER, FREE, 0, 0, NOBODY)
+  if ttl == 0 then
+    redis.call('SET', key, header .. value)
+  else
+    redis.call('SET', key, header .. value, 'PX', kind == NOT_FOUND and life or life + stale)
+  end
+end
+
+-- Reports whether the entry already is this value, as after a lost reply.
+local function equals(key, entry, kind, value)
+  return entry.kind == kind and entry.lease == FREE and redis.call('GETRANGE', key, '32', '-1') == value
+end
+
+-- Returns 1, or 0 if the ACL forbids publishing.
+local function publish(channel, key)
+  return type(redis.pcall('PUBLISH', channel, key)) == 'number' and 1 or 0
+end
+-- end of shared
+
+local REFUSED, STORED, DROPPED = 0, 1, 2
+local stale = tonumber(ARGV[2])
+
+local function fill(key, token, kind, ttl, cut, value)
+  local entry = read(key)
+  if not holds(entry, token) then return equals(key, entry, kind, value) and STORED or REFUSED end
+  local status, waited = STORED, entry.waited
+  if entry.lease == OVERTAKEN or held_off(entry) then
+    status = DROPPED
+    free(entry)
+    write(key, entry)
+  else
+    store(key, kind, tonumber(ttl), cut, stale, value)
+  end
+  if waited then publish(ARGV[1], key) end
+  return status
+end
+
+local reply = {}
+for i, key in ipairs(KEYS) do
+  reply[i] = fill(key, unpack(ARGV, 5 * i - 2, 5 * i + 2))
+end
+return reply
