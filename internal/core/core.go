@@ -1,0 +1,83 @@
+// Package core is the inside of a Runner, as the features see it.
+package core
+
+import (
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/redislua/redislua/internal/engine"
+	"github.com/redislua/redislua/internal/hub"
+	"github.com/redislua/redislua/internal/keyspace"
+	"github.com/redislua/redislua/internal/tasks"
+	"github.com/redislua/redislua/internal/watchdog"
+	"github.com/redislua/redislua/internal/wire"
+)
+
+// Core is what all features of one Runner share.
+type Core struct {
+	*engine.Engine
+	ID       string
+	Keys     keyspace.Space
+	Hub      *hub.Hub
+	Watchdog *watchdog.Watchdog
+	// Tasks is stopped before the Engine, so its goroutines can still clean up in Redis.
+	Tasks *tasks.Group
+
+	close   func() error
+	mu      sync.Mutex
+	closers []func() error
+}
+
+// Handle is the underlying type of redislua.Runner. It lets the features, and
+// nobody outside the module, reach the Core.
+type Handle struct{ core *Core }
+
+// New starts nothing until it is needed.
+func New(c engine.Config, keys keyspace.Space) *Handle {
+	core := &Core{Engine: engine.New(c), ID: uuid.NewString(), Keys: keys, Tasks: tasks.New()}
+	core.Hub = hub.New(core.Engine, core.Tasks, keys.Wake(), keys.Inbox(core.ID))
+	core.Watchdog = watchdog.New(core.Engine, core.Tasks)
+	core.close = sync.OnceValue(core.shutDown)
+	return &Handle{core}
+}
+
+// Of returns the handle's Core, or nil if it did not come from New.
+func Of(h *Handle) *Core {
+	if h == nil {
+		return nil
+	}
+	return h.core
+}
+
+// OnClose has Close call fn, after the background work has stopped and while Redis can still be reached.
+func (c *Core) OnClose(fn func() error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.closers = append(c.closers, fn)
+}
+
+// Closed reports whether Close has begun.
+func (c *Core) Closed() bool { return c.Tasks.Context().Err() != nil }
+
+// Close stops everything, once.
+func (c *Core) Close() error { return c.close() }
+
+func (c *Core) shutDown() error {
+	c.Watchdog.Close()
+	c.Tasks.Stop(wire.ErrClosed, max(2*c.Timeout, time.Second))
+
+	c.mu.Lock()
+	errs := make([]error, len(c.closers))
+	var closing sync.WaitGroup
+	for i, fn := range c.closers {
+		closing.Go(func() { errs[i] = fn() })
+	}
+	c.mu.Unlock()
+	closing.Wait()
+
+	c.Engine.Close()
+	return errors.Join(errs...)
+}
