@@ -1,0 +1,246 @@
+package bloomlua
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/redislua/redislua/internal/engine"
+	"github.com/redislua/redislua/internal/mono"
+	"github.com/redislua/redislua/internal/tasks"
+	"github.com/redislua/redislua/internal/watchdog"
+)
+
+const (
+	buildLease    = 5 * time.Second
+	ensurePoll    = 50 * time.Millisecond
+	progressEvery = 1 << 16 // items
+
+	// Bytes per script. Redis takes 1 to 2 ms to clear a MiB of new memory.
+	firstPiece  = 2 << 20
+	growPiece   = 512 << 10
+	uploadPiece = 128 << 10
+)
+
+// Replies of bloom_build_begin.
+const (
+	started = 1
+	busy    = 2
+	kept    = 3
+)
+
+var (
+	beginScript = builtin("bloom_build_begin")
+	putScript   = builtin("bloom_build_put")
+	renewScript = builtin("bloom_build_renew")
+	endScript   = builtin("bloom_build_end")
+
+	errBuildLost = errors.New("the new filter was dropped, evicted or left unrenewed; the old one is unchanged")
+)
+
+// Progress is how far a build has come. It reads all items, then uploads.
+type Progress struct {
+	Items    uint64 // read so far
+	Uploaded uint64 // bytes, of Bytes
+	Bytes    uint64
+}
+
+// WithProgress returns a handle to the same filter whose builds call fn as they go, on their own goroutine.
+func (f *Filter) WithProgress(fn func(Progress)) *Filter {
+	reporting := *f
+	reporting.progress = fn
+	return &reporting
+}
+
+// Build makes the filter from items, or empty if items is nil. It needs about
+// the filter's size in memory.
+//
+// An existing filter answers until the new one replaces it atomically, and
+// whatever any process adds meanwhile is kept, so Build also resizes a filter
+// and makes it forget deleted rows. If Build fails, the old one stays.
+//
+// Run the database query inside the iterator, and on the primary: Build relies
+// on it to see every row committed before the iterator was called.
+func (f *Filter) Build(ctx context.Context, s Size, items iter.Seq2[string, error]) error {
+	return f.build(ctx, s, items, false)
+}
+
+// Ensure builds the filter unless there is one with at least that capacity and
+// at most that rate. When many processes call it together, one builds and the
+// others wait.
+func (f *Filter) Ensure(ctx context.Context, s Size, items iter.Seq2[string, error]) error {
+	return f.build(ctx, s, items, true)
+}
+
+func (f *Filter) build(ctx context.Context, s Size, items iter.Seq2[string, error], ifNeeded bool) error {
+	shape, err := s.shape()
+	if err != nil {
+		return err
+	}
+	b := &builder{Filter: f, shape: shape, id: uuid.NewString()}
+	for {
+		from := mono.Now()
+		status, err := b.begin(ctx, ifNeeded)
+		switch {
+		case err != nil:
+			f.core.Tasks.Go(b.giveUp)
+			return f.wrap("build", err)
+		case status == started:
+			return f.wrap("build", b.complete(ctx, from, items))
+		case status == kept:
+			return nil
+		case status != busy:
+			return f.wrap("build", errNewer)
+		case !ifNeeded:
+			return f.wrap("build", ErrBuilding)
+		case !tasks.Sleep(ctx, ensurePoll):
+			return f.wrap("wait for", ctx.Err())
+		}
+	}
+}
+
+// A builder makes one successor of a filter.
+type builder struct {
+	*Filter
+	shape  shape
+	id     string
+	lease  watchdog.Lease
+	cancel context.CancelCauseFunc
+	done   Progress
+}
+
+func (b *builder) length() uint64 { return headerBytes + b.shape.blocks*blockBytes }
+
+func (b *builder) begin(ctx context.Context, ifNeeded bool) (int64, error) {
+	keep := "0"
+	if ifNeeded {
+		keep = "1"
+	}
+	s := b.shape
+	reply, err := b.run(ctx, beginScript, b.keys[:2], b.id, engine.Millis(buildLease),
+		decimal(s.blocks), strconv.Itoa(s.probes), decimal(s.Capacity), strconv.FormatFloat(s.FalsePositiveRate, 'g', -1, 64),
+		decimal(min(b.length(), firstPiece)), keep)
+	return reply.At(0).Int, err
+}
+
+func (b *builder) complete(ctx context.Context, from mono.Time, items iter.Seq2[string, error]) (err error) {
+	ctx, b.cancel = context.WithCancelCause(ctx)
+	b.core.Watchdog.Watch(&b.lease, b, watchdog.Terms{From: from, Granted: buildLease, TTL: buildLease})
+	switched := false
+	defer func() {
+		if cause := context.Cause(ctx); err != nil && errors.Is(cause, errBuildLost) {
+			err = cause
+		}
+		if b.core.Watchdog.Forget(&b.lease); !switched {
+			b.abort(ctx)
+		}
+		b.cancel(nil)
+	}()
+
+	if err := b.grow(ctx); err != nil {
+		return err
+	}
+	bits, err := b.scan(ctx, items)
+	if err != nil {
+		return err
+	}
+	if err := b.upload(ctx, bits); err != nil {
+		return err
+	}
+	// The switch takes the successor away, which a renewal would take for a loss.
+	b.core.Watchdog.Forget(&b.lease)
+	reply, err := b.run(ctx, endScript, b.keys[:2], b.id, decimal(b.done.Items))
+	if err != nil {
+		return err
+	}
+	if switched = reply.At(0).Int == 1; !switched {
+		return errBuildLost
+	}
+	b.warnIfFull(ctx, reply)
+	return nil
+}
+
+func (b *builder) grow(ctx context.Context) error {
+	for length := uint64(firstPiece); length < b.length(); {
+		length = min(length+growPiece, b.length())
+		if err := b.put(ctx, length-1, "\x00"); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *builder) scan(ctx context.Context, items iter.Seq2[string, error]) ([]byte, error) {
+	m := newBitmap(b.shape)
+	b.done.Bytes = uint64(len(m.bits))
+	if items == nil {
+		return m.bits, nil
+	}
+	for item, err := range items {
+		if err == nil {
+			err = ctx.Err()
+		}
+		if err != nil {
+			return nil, fmt.Errorf("reading the items: %w", err)
+		}
+		m.add(item)
+		if b.done.Items++; b.done.Items%progressEvery == 0 {
+			b.report()
+		}
+	}
+	return m.bits, nil
+}
+
+func (b *builder) upload(ctx context.Context, bits []byte) error {
+	for piece := range slices.Chunk(bits, uploadPiece) {
+		if slices.ContainsFunc(piece, func(b byte) bool { return b != 0 }) {
+			if err := b.put(ctx, headerBytes+b.done.Uploaded, string(piece)); err != nil {
+				return err
+			}
+		}
+		b.done.Uploaded += uint64(len(piece))
+		b.report()
+	}
+	return nil
+}
+
+func (b *builder) put(ctx context.Context, offset uint64, piece string) error {
+	reply, err := b.run(ctx, putScript, b.keys[1:], b.id, decimal(offset), piece)
+	if err == nil && reply.At(0).Int != 1 {
+		return errBuildLost
+	}
+	return err
+}
+
+func (b *builder) report() {
+	if b.progress != nil {
+		b.progress(b.done)
+	}
+}
+
+// abort removes the successor before Build returns, so that another can start at
+// once, unless the caller has no time left for that.
+func (b *builder) abort(ctx context.Context) {
+	if ctx.Err() != nil || b.core.One(ctx, b.Renewal(0)).Err != nil {
+		b.core.Tasks.Go(b.giveUp)
+	}
+}
+
+// giveUp removes the successor. If that fails, it expires.
+func (b *builder) giveUp() { b.core.One(context.Background(), b.Renewal(0)) }
+
+// Renewal implements watchdog.Holder.
+func (b *builder) Renewal(ttl time.Duration) engine.Request {
+	return engine.Request{Script: renewScript, Key: b.keys[1], Args: []string{b.id, engine.Millis(ttl)}}
+}
+
+// Lost implements watchdog.Holder.
+func (b *builder) Lost(cause error) { b.cancel(fmt.Errorf("%w: %w", errBuildLost, cause)) }
+
+func decimal(n uint64) string { return strconv.FormatUint(n, 10) }
