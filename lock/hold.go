@@ -1,0 +1,183 @@
+package lock
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/redislua/redislua/event"
+	"github.com/redislua/redislua/internal/core"
+	"github.com/redislua/redislua/internal/engine"
+	"github.com/redislua/redislua/internal/mono"
+	"github.com/redislua/redislua/internal/tasks"
+	"github.com/redislua/redislua/internal/watchdog"
+)
+
+// A hold is one grant of one lock, as the server knows it. Re-entry adds
+// leases to a hold and does not involve the server.
+type hold struct {
+	core      *core.Core
+	name, key string
+	id        string
+	request   *request
+
+	fence    uint64
+	segment  int
+	remember time.Duration // set by Once after a success
+	watched  watchdog.Lease
+	errand   errand // the final one
+
+	mu     sync.Mutex
+	leases []*Lease
+	first  [1]*Lease
+	shared bool
+	loss   error
+}
+
+func newHold(c *core.Core, name, key string, r *request) *hold {
+	h := &hold{core: c, name: name, key: key, id: uuid.NewString(), request: r, shared: r.shared}
+	h.errand = errand{hold: h, script: unlockScript}
+	h.leases = h.first[:0]
+	return h
+}
+
+func (h *hold) begin(lease *Lease, terms watchdog.Terms) {
+	h.leases, lease.holds = append(h.leases, lease), append(lease.holds, h)
+	if !h.request.fixed {
+		terms.TTL = h.request.ttl
+	}
+	if h.request.limited {
+		terms.Limit = terms.From + h.request.limit
+	}
+	h.core.Watchdog.Watch(&h.watched, h, terms)
+}
+
+// reenter adds a lease to the hold. It reports false if the hold has ended.
+func (h *hold) reenter(lease *Lease, r *request) (bool, error) {
+	h.verify()
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	switch {
+	case len(h.leases) == 0:
+		return false, nil
+	case h.loss != nil:
+		return false, h.loss
+	case !r.reentrant:
+		return false, fmt.Errorf("%w; pass Reentrant, or a context that is not the lease's", ErrDeadlock)
+	case h.shared && r.mode != sharedMode:
+		return false, fmt.Errorf("%w as a reader, and cannot upgrade; release it first", ErrDeadlock)
+	case r.segmented != h.request.segmented || r.segmented && (h.segment >= r.segments || slices.Contains(r.skip, h.segment)):
+		return false, fmt.Errorf("%w, with other Segments", ErrDeadlock)
+	}
+	h.leases, lease.holds = append(h.leases, lease), append(lease.holds, h)
+	return true, nil
+}
+
+// leave takes a lease off the hold, and returns what the server must be told, if anything.
+func (h *hold) leave(lease *Lease) *errand {
+	h.mu.Lock()
+	h.leases = slices.DeleteFunc(h.leases, func(l *Lease) bool { return l == lease })
+	last := len(h.leases) == 0
+	downgrade := !last && !h.shared && !slices.ContainsFunc(h.leases, func(l *Lease) bool { return !l.shared })
+	h.shared = h.shared || downgrade
+	h.mu.Unlock()
+
+	switch {
+	case last:
+		h.core.Watchdog.Forget(&h.watched)
+		return &h.errand
+	case downgrade:
+		return &errand{hold: h, script: downgradeScript}
+	default:
+		return nil
+	}
+}
+
+func (h *hold) over() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return len(h.leases) == 0
+}
+
+// verify ends the hold's leases before it returns, if their time is up.
+func (h *hold) verify() {
+	if h.watched.Overdue() {
+		h.Lost(h.core.Watchdog.Expire(&h.watched))
+	}
+}
+
+// Renewal implements watchdog.Holder.
+func (h *hold) Renewal(ttl time.Duration) engine.Request {
+	return engine.Request{
+		Script: renewScript, Key: h.key, Confirm: true, Alone: h.request.heavy(),
+		Args: []string{h.id, strconv.FormatUint(h.fence, 10), engine.Millis(ttl)},
+	}
+}
+
+// Lost implements watchdog.Holder.
+func (h *hold) Lost(cause error) {
+	h.mu.Lock()
+	first := h.loss == nil && len(h.leases) > 0
+	if first {
+		h.loss = fmt.Errorf("%w: %w", ErrLost, cause)
+		for _, l := range h.leases {
+			l.end(h.loss)
+		}
+	}
+	h.mu.Unlock()
+	if first {
+		// The hook and the log must not delay the end of other leases.
+		h.core.Tasks.Go(func() { h.report(h.loss) })
+	}
+}
+
+// revoked is the loss of a hold that the server did not have at its release.
+func (h *hold) revoked() error {
+	loss := fmt.Errorf("%w: %w", ErrLost, watchdog.ErrRevoked)
+	h.report(loss)
+	return loss
+}
+
+func (h *hold) report(loss error) {
+	h.core.Reporter.Warn(context.Background(), event.Event{Kind: event.LockLost, Key: h.name, Err: loss})
+}
+
+// An errand is an unlock or a downgrade that has to reach the server.
+type errand struct {
+	hold   *hold
+	script *engine.Script
+	tried  bool // an attempt has failed, and may have got through
+}
+
+var forgetting = []string{"0"}
+
+func (e *errand) request() engine.Request {
+	h := e.hold
+	r := engine.Request{Script: e.script, Key: h.key, Args: []string{h.id}, Alone: h.request.heavy()}
+	switch {
+	case h.remember > 0:
+		r.Shared, r.Confirm = []string{engine.Millis(h.remember)}, true
+	case e.script == unlockScript:
+		r.Shared = forgetting
+	}
+	return r
+}
+
+// pursue keeps trying in the background, for as long as that could make a difference.
+func (e *errand) pursue() {
+	const pause = 100 * time.Millisecond
+	c, request := e.hold.core, e.request()
+	until := mono.Now() + max(e.hold.request.ttl, aliveFor)
+	c.Tasks.Go(func() {
+		for c.One(context.Background(), request).Err != nil {
+			if mono.Now() > until || !tasks.Sleep(c.Tasks.Context(), pause) {
+				return
+			}
+		}
+	})
+}
