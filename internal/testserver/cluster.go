@@ -102,7 +102,7 @@ func (d *Deployment) locate(ctx context.Context, key string) (slot int, owner *N
 func (n *Node) slotRanges(ctx context.Context) ([]redis.ClusterSlot, error) {
 	c := n.Client()
 	defer func() { _ = c.Close() }()
-	return c.ClusterSlots(ctx).Result()
+	return c.ClusterSlots(ctx).Result() //nolint:staticcheck // It is the view that clients route by.
 }
 
 func (n *Node) clusterID(ctx context.Context) (string, error) {
