@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"log"
 	"net/netip"
 	"os"
 	"strconv"
@@ -13,6 +14,7 @@ import (
 	"github.com/moby/moby/api/types/network"
 	"github.com/moby/moby/client"
 	"github.com/testcontainers/testcontainers-go"
+	tclog "github.com/testcontainers/testcontainers-go/log"
 )
 
 // docker runs servers inside containers started by testcontainers-go.
@@ -21,6 +23,7 @@ type docker struct {
 }
 
 func newDocker(ctx context.Context, f flavour) (backend, error) {
+	tclog.SetDefault(log.New(io.Discard, "", 0))
 	// The reaper is an image of its own, which needs a registry, and these
 	// containers remove themselves.
 	if err := os.Setenv("TESTCONTAINERS_RYUK_DISABLED", "true"); err != nil {
