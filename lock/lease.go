@@ -67,10 +67,7 @@ func (l *Lease) Owner() string { return l.holds[0].id }
 // It returns ErrLost if the lease had been lost. If the server cannot be reached
 // it returns redislua.ErrUnavailable, and keeps trying in the background.
 func (l *Lease) Release(ctx context.Context) error {
-	if ctx.Err() != nil {
-		ctx = context.WithoutCancel(ctx)
-	}
-	if err := l.release(ctx); err != nil {
+	if err := l.release(core.ForCleanUp(ctx)); err != nil {
 		return fmt.Errorf("release %q: %w", l.holds[0].name, err)
 	}
 	return nil

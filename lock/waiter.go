@@ -48,7 +48,7 @@ func (w *waiter) acquire(ctx context.Context) (terms watchdog.Terms, err error) 
 		defer c.Hub.Ignore(h.id, w.seat.signals)
 	}
 	terms, err = w.await(ctx)
-	if err != nil && ctx.Err() != nil && errors.Is(err, ctx.Err()) && w.seat != nil && w.seat.room != nil {
+	if err != nil && ctx.Err() != nil && errors.Is(err, ctx.Err()) && w.seated() {
 		err = fmt.Errorf("%w: %w", ErrNotAcquired, err)
 	}
 	w.locker.stand(w.seat, false)
@@ -64,7 +64,9 @@ func (w *waiter) await(ctx context.Context) (watchdog.Terms, error) {
 		from, listening := mono.Now(), w.locker.core.Hub.Live()
 		result := w.locker.core.One(ctx, w.request(from))
 		if result.Err != nil {
-			h.errand.pursue()
+			if result.Resent || result.Reply.Items != nil || w.seated() {
+				h.errand.pursue()
+			}
 			return watchdog.Terms{}, result.Err
 		}
 		w.replicated = result.Replicated
@@ -97,6 +99,8 @@ func (w *waiter) await(ctx context.Context) (watchdog.Terms, error) {
 	}
 }
 
+func (w *waiter) seated() bool { return w.seat != nil && w.seat.room != nil }
+
 // claimAgain allows one more call when a grant took so long to arrive that little of it is left.
 func (w *waiter) claimAgain() bool {
 	w.claims++
@@ -114,9 +118,9 @@ func (w *waiter) request(now mono.Time) engine.Request {
 	}
 	if w.seat != nil {
 		request.Args[2] = strconv.FormatInt(int64(now), 32)
-		if w.seat.room != nil {
-			request.Lane = engine.Urgent
-		}
+	}
+	if w.seated() {
+		request.Lane = engine.Urgent
 	}
 	return request
 }

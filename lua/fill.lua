@@ -85,9 +85,9 @@ local function jittered(ttl, cut)
 end
 
 -- Replaces the entry with a value. A ttl of 0 means for ever.
-local function store(key, kind, ttl, cut, stale, value)
+local function store(key, token, kind, ttl, cut, stale, value)
   local life = jittered(ttl, cut)
-  local header = struct.pack(HEADER, MAGIC, VERSION, kind, now, ttl > 0 and now + life or NEVER, FREE, 0, 0, NOBODY)
+  local header = struct.pack(HEADER, MAGIC, VERSION, kind, now, ttl > 0 and now + life or NEVER, FREE, 0, 0, token)
   if ttl == 0 then
     redis.call('SET', key, header .. value)
   else
@@ -95,9 +95,9 @@ local function store(key, kind, ttl, cut, stale, value)
   end
 end
 
--- Reports whether the entry already is this value, as after a lost reply.
-local function equals(key, entry, kind, value)
-  return entry.kind == kind and entry.lease == FREE and redis.call('GETRANGE', key, '32', '-1') == value
+-- Reports whether the entry was stored under this token, as after a lost reply.
+local function stored_by(entry, token)
+  return entry.token == token and entry.lease == FREE
 end
 
 -- Returns 1, or 0 if the ACL forbids publishing.
@@ -111,14 +111,14 @@ local stale = tonumber(ARGV[2])
 
 local function fill(key, token, kind, ttl, cut, value)
   local entry = read(key)
-  if not holds(entry, token) then return equals(key, entry, kind, value) and STORED or REFUSED end
+  if not holds(entry, token) then return stored_by(entry, token) and STORED or REFUSED end
   local status, waited = STORED, entry.waited
   if entry.lease == OVERTAKEN or held_off(entry) then
     status = DROPPED
     free(entry)
     write(key, entry)
   else
-    store(key, kind, tonumber(ttl), cut, stale, value)
+    store(key, token, kind, tonumber(ttl), cut, stale, value)
   end
   if waited then publish(ARGV[1], key) end
   return status

@@ -71,10 +71,12 @@ local function drop_value(entry)
   if entry.kind ~= EMPTY then entry.kind, entry.written, entry.fresh_until = EMPTY, 0, 0 end
 end
 
--- Drops the value and any load in progress. A writer keeps its turn, so that
--- readers still do not fill, but its result will not be stored.
-local function revoke(key, entry)
+-- Drops the value and any load in progress, and stores nothing until the given
+-- time. A writer keeps its turn, so that readers still do not fill, but its
+-- result will not be stored.
+local function revoke(key, entry, held_until)
   drop_value(entry)
+  entry.fresh_until = math.max(entry.fresh_until, held_until)
   if being_written(entry) then entry.lease = OVERTAKEN else free(entry) end
   write(key, entry)
 end
@@ -85,15 +87,13 @@ local function publish(channel, key)
 end
 -- end of shared
 
-local hold_off = tonumber(ARGV[3])
+local held_until = now + ARGV[3]
 
 local reply = {}
 for i, key in ipairs(KEYS) do
   local entry = read(key)
   local waited = entry.waited
-  drop_value(entry)
-  if hold_off > 0 then entry.fresh_until = math.max(entry.fresh_until, now + hold_off) end
-  revoke(key, entry)
+  revoke(key, entry, held_until)
   if waited then publish(ARGV[1], key) end
   reply[2 * i - 1], reply[2 * i] = 1, publish(ARGV[2], key)
 end

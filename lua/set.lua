@@ -2,12 +2,15 @@
 -- write or a hold-off, and when it comes too late, it only invalidates.
 --
 -- KEYS   entries
--- ARGV   wake channel, evict channel, stale (ms to keep a value past its TTL), then for each key:
---        not_after  the server's time (Unix ms) after which the caller has given up
+-- ARGV   wake channel, evict channel, stale (ms to keep a value past its TTL),
+--        again (1 if these calls were sent before, else 0), then for each key:
+--        not_after  the server's time (Unix ms) by which the caller will have given up
+--        token      8 random bytes
 --        kind, ttl, cut, value  as for fill
 -- Reply  for each key: 1 STORED or 2 DROPPED, then 1, or 0 if publishing is forbidden
--- Replay must pass not_after 0. It then keeps the value if that is still there,
--- and otherwise invalidates, so it never covers a later write.
+-- Replay keeps the value if it is still there. Otherwise it cannot tell whether
+-- the first call has been overwritten or is yet to arrive, so it invalidates, and
+-- holds off until not_after.
 -- shared: entry (placed by go generate; edit internal/luagen/shared)
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
@@ -81,10 +84,12 @@ local function drop_value(entry)
   if entry.kind ~= EMPTY then entry.kind, entry.written, entry.fresh_until = EMPTY, 0, 0 end
 end
 
--- Drops the value and any load in progress. A writer keeps its turn, so that
--- readers still do not fill, but its result will not be stored.
-local function revoke(key, entry)
+-- Drops the value and any load in progress, and stores nothing until the given
+-- time. A writer keeps its turn, so that readers still do not fill, but its
+-- result will not be stored.
+local function revoke(key, entry, held_until)
   drop_value(entry)
+  entry.fresh_until = math.max(entry.fresh_until, held_until)
   if being_written(entry) then entry.lease = OVERTAKEN else free(entry) end
   write(key, entry)
 end
@@ -95,9 +100,9 @@ local function jittered(ttl, cut)
 end
 
 -- Replaces the entry with a value. A ttl of 0 means for ever.
-local function store(key, kind, ttl, cut, stale, value)
+local function store(key, token, kind, ttl, cut, stale, value)
   local life = jittered(ttl, cut)
-  local header = struct.pack(HEADER, MAGIC, VERSION, kind, now, ttl > 0 and now + life or NEVER, FREE, 0, 0, NOBODY)
+  local header = struct.pack(HEADER, MAGIC, VERSION, kind, now, ttl > 0 and now + life or NEVER, FREE, 0, 0, token)
   if ttl == 0 then
     redis.call('SET', key, header .. value)
   else
@@ -105,9 +110,9 @@ local function store(key, kind, ttl, cut, stale, value)
   end
 end
 
--- Reports whether the entry already is this value, as after a lost reply.
-local function equals(key, entry, kind, value)
-  return entry.kind == kind and entry.lease == FREE and redis.call('GETRANGE', key, '32', '-1') == value
+-- Reports whether the entry was stored under this token, as after a lost reply.
+local function stored_by(entry, token)
+  return entry.token == token and entry.lease == FREE
 end
 
 -- Returns 1, or 0 if the ACL forbids publishing.
@@ -117,17 +122,17 @@ end
 -- end of shared
 
 local STORED, DROPPED = 1, 2
-local stale = tonumber(ARGV[3])
+local stale, again = tonumber(ARGV[3]), ARGV[4] == '1'
 
-local function set(key, not_after, kind, ttl, cut, value)
+local function set(key, not_after, token, kind, ttl, cut, value)
   local entry = read(key)
-  local status, waited, late = STORED, entry.waited, now > tonumber(not_after)
-  if late and equals(key, entry, kind, value) then
+  local status, waited = STORED, entry.waited
+  if stored_by(entry, token) then
     write(key, entry)
-  elseif late or being_written(entry) or held_off(entry)
-      or not pcall(store, key, kind, tonumber(ttl), cut, stale, value) then -- refused at maxmemory
+  elseif again or now >= tonumber(not_after) or being_written(entry) or held_off(entry)
+      or not pcall(store, key, token, kind, tonumber(ttl), cut, stale, value) then -- refused at maxmemory
     status = DROPPED
-    revoke(key, entry)
+    revoke(key, entry, again and tonumber(not_after) or 0)
   end
   if waited then publish(ARGV[1], key) end
   return status, publish(ARGV[2], key)
@@ -135,6 +140,6 @@ end
 
 local reply = {}
 for i, key in ipairs(KEYS) do
-  reply[2 * i - 1], reply[2 * i] = set(key, unpack(ARGV, 5 * i - 1, 5 * i + 3))
+  reply[2 * i - 1], reply[2 * i] = set(key, unpack(ARGV, 6 * i - 1, 6 * i + 4))
 end
 return reply

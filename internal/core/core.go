@@ -2,6 +2,7 @@
 package core
 
 import (
+	"context"
 	"errors"
 	"sync"
 	"time"
@@ -50,6 +51,15 @@ func Of(h *Handle) *Core {
 		return nil
 	}
 	return h.core
+}
+
+// ForCleanUp returns ctx, or if that has ended already, one that has not:
+// cleaning up is then bounded by the Runner's timeout instead.
+func ForCleanUp(ctx context.Context) context.Context {
+	if ctx.Err() != nil {
+		return context.WithoutCancel(ctx)
+	}
+	return ctx
 }
 
 // OnClose has Close call fn, after the background work has stopped and while Redis can still be reached.

@@ -3,6 +3,8 @@ package report
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"log/slog"
 	"sync"
 	"time"
@@ -57,6 +59,16 @@ func (r *Reporter) Warn(ctx context.Context, e event.Event) {
 	}
 	r.mu.Unlock()
 	limit.Do(func() {
-		r.log.WarnContext(ctx, "redislua: "+string(e.Kind), "name", e.Name, "error", e.Err)
+		text := fmt.Sprint(e.Err)
+		if sensitive, ok := errors.AsType[redacter](e.Err); ok {
+			text = sensitive.Redacted()
+		}
+		r.log.WarnContext(ctx, "redislua: "+string(e.Kind), "name", e.Name, "error", text)
 	})
+}
+
+// A redacter is an error whose text may quote a cached value.
+type redacter interface {
+	error
+	Redacted() string
 }

@@ -75,10 +75,12 @@ local function drop_value(entry)
   if entry.kind ~= EMPTY then entry.kind, entry.written, entry.fresh_until = EMPTY, 0, 0 end
 end
 
--- Drops the value and any load in progress. A writer keeps its turn, so that
--- readers still do not fill, but its result will not be stored.
-local function revoke(key, entry)
+-- Drops the value and any load in progress, and stores nothing until the given
+-- time. A writer keeps its turn, so that readers still do not fill, but its
+-- result will not be stored.
+local function revoke(key, entry, held_until)
   drop_value(entry)
+  entry.fresh_until = math.max(entry.fresh_until, held_until)
   if being_written(entry) then entry.lease = OVERTAKEN else free(entry) end
   write(key, entry)
 end
@@ -89,9 +91,9 @@ local function jittered(ttl, cut)
 end
 
 -- Replaces the entry with a value. A ttl of 0 means for ever.
-local function store(key, kind, ttl, cut, stale, value)
+local function store(key, token, kind, ttl, cut, stale, value)
   local life = jittered(ttl, cut)
-  local header = struct.pack(HEADER, MAGIC, VERSION, kind, now, ttl > 0 and now + life or NEVER, FREE, 0, 0, NOBODY)
+  local header = struct.pack(HEADER, MAGIC, VERSION, kind, now, ttl > 0 and now + life or NEVER, FREE, 0, 0, token)
   if ttl == 0 then
     redis.call('SET', key, header .. value)
   else
@@ -99,9 +101,9 @@ local function store(key, kind, ttl, cut, stale, value)
   end
 end
 
--- Reports whether the entry already is this value, as after a lost reply.
-local function equals(key, entry, kind, value)
-  return entry.kind == kind and entry.lease == FREE and redis.call('GETRANGE', key, '32', '-1') == value
+-- Reports whether the entry was stored under this token, as after a lost reply.
+local function stored_by(entry, token)
+  return entry.token == token and entry.lease == FREE
 end
 
 -- Returns 1, or 0 if the ACL forbids publishing.

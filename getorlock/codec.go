@@ -1,0 +1,133 @@
+package getorlock
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+)
+
+// Codec turns values into bytes and back. It must be safe for concurrent use.
+// Decode may keep its argument.
+type Codec[V any] interface {
+	Encode(V) ([]byte, error)
+	Decode([]byte) (V, error)
+}
+
+// JSON returns the codec that uses encoding/json. Naming it in Config.Codec
+// accepts that unexported fields come back as zero.
+func JSON[V any]() Codec[V] { return jsonCodec[V]{} }
+
+type jsonCodec[V any] struct{}
+
+func (jsonCodec[V]) Encode(value V) ([]byte, error) {
+	data, err := json.Marshal(&value)
+	// This escape is how encoding/json replaces bytes that it cannot represent.
+	replaced := []byte(`\ufffd`)
+	if bytes.Contains(data, replaced) && bytes.Contains(bytes.ReplaceAll(data, []byte(`\\`), nil), replaced) {
+		return nil, errNotUTF8
+	}
+	return data, err
+}
+
+func (jsonCodec[V]) Decode(data []byte) (value V, err error) {
+	err = json.Unmarshal(data, &value)
+	return value, err
+}
+
+var errNotUTF8 = errors.New("a string in it is not UTF-8, which JSON would change; use []byte or another Codec")
+
+// A coder applies the cache's codec, or none to strings and byte slices.
+type coder[V any] struct {
+	codec Codec[V]
+	text  bool
+	// shareable says that callers cannot change a value for one another.
+	shareable bool
+}
+
+func newCoder[V any](codec Codec[V], immutable bool) (coder[V], error) {
+	t := reflect.TypeFor[V]()
+	c := coder[V]{codec: codec, shareable: immutable || flat(t)}
+	switch {
+	case codec != nil:
+	case t.Kind() == reflect.String:
+		c.text = true
+	case t.Kind() == reflect.Slice && t.Elem().Kind() == reflect.Uint8:
+	default:
+		if part := lostInJSON(t, map[reflect.Type]bool{}); part != "" {
+			return c, fmt.Errorf("getorlock: Config.Codec is nil, but JSON would lose %s; "+
+				`tag it json:"-", or set a Codec such as getorlock.JSON`, part)
+		}
+		c.codec = JSON[V]()
+	}
+	return c, nil
+}
+
+func (c *coder[V]) encode(value V) (payload string, err error) {
+	switch {
+	case c.codec != nil:
+		payload, err = c.encodeWithCodec(value)
+	case c.text:
+		payload = reflect.ValueOf(value).String()
+	default:
+		payload = string(reflect.ValueOf(value).Bytes())
+	}
+	if err == nil && len(payload) > maxValue {
+		err = fmt.Errorf("getorlock: the value is %d bytes long; the limit is %d", len(payload), maxValue)
+	}
+	return payload, err
+}
+
+func (c *coder[V]) encodeWithCodec(value V) (payload string, err error) {
+	defer guardCodec("encoded", &err)
+	data, err := c.codec.Encode(value)
+	return string(data), err
+}
+
+func (c *coder[V]) decode(payload string) (value V, err error) {
+	switch {
+	case c.codec != nil:
+		return c.decodeWithCodec(payload)
+	case c.text:
+		reflect.ValueOf(&value).Elem().SetString(payload)
+	default:
+		reflect.ValueOf(&value).Elem().SetBytes([]byte(payload))
+	}
+	return value, nil
+}
+
+func (c *coder[V]) decodeWithCodec(payload string) (value V, err error) {
+	defer guardCodec("decoded", &err)
+	return c.codec.Decode([]byte(payload))
+}
+
+// guardCodec turns a codec's failure or panic into a codecError.
+func guardCodec(verb string, err *error) {
+	if r := recover(); r != nil {
+		*err = fmt.Errorf("the codec panicked: %v", r)
+	}
+	if *err != nil {
+		*err = &codecError{verb, *err}
+	}
+}
+
+// A codecError may quote the value, so it is not logged as it is.
+type codecError struct {
+	verb  string
+	cause error
+}
+
+func (e *codecError) Error() string {
+	return fmt.Sprintf("getorlock: the value cannot be %s: %v", e.verb, e.cause)
+}
+
+func (e *codecError) Unwrap() error { return e.cause }
+
+// Redacted is the text for the log.
+func (e *codecError) Redacted() string {
+	if errors.Is(e.cause, errNotUTF8) {
+		return e.Error()
+	}
+	return fmt.Sprintf("getorlock: the value cannot be %s (%T); the event hook has the details", e.verb, e.cause)
+}

@@ -1,0 +1,113 @@
+package getorlock
+
+import (
+	"encoding"
+	"fmt"
+	"hash/maphash"
+	"reflect"
+	"strconv"
+
+	"github.com/redislua/redislua/internal/keyspace"
+)
+
+// A speller turns keys into ids, the part of a Redis key after the cache's prefix.
+type speller[K comparable] struct {
+	prefix   string
+	kind     keyKind
+	custom   func(K) (string, error)
+	validate func(K) error
+	seed     maphash.Seed
+}
+
+type keyKind uint8
+
+const (
+	customKey keyKind = iota
+	stringKey
+	signedKey
+	unsignedKey
+)
+
+func newSpeller[K comparable](prefix string, spell func(K) string, validate func(K) error) (speller[K], error) {
+	s := speller[K]{prefix: prefix, validate: validate, seed: maphash.MakeSeed()}
+	t := reflect.TypeFor[K]()
+	switch zero := reflect.Zero(t); {
+	case spell != nil:
+		s.custom = func(key K) (string, error) { return spell(key), nil }
+	case t.Kind() == reflect.String:
+		s.kind = stringKey
+	case zero.CanInt():
+		s.kind = signedKey
+	case zero.CanUint():
+		s.kind = unsignedKey
+	case t.Kind() != reflect.Pointer && t.Kind() != reflect.Interface && t.Implements(reflect.TypeFor[encoding.TextMarshaler]()):
+		s.custom = func(key K) (string, error) {
+			marshaler, _ := reflect.TypeAssert[encoding.TextMarshaler](reflect.ValueOf(key))
+			text, err := marshaler.MarshalText()
+			return string(text), err
+		}
+	default:
+		return s, fmt.Errorf("getorlock: Config.Key is nil; a key of type %v needs it", t)
+	}
+	return s, nil
+}
+
+// redisKey validates the key and returns the name of its entry.
+func (s *speller[K]) redisKey(key K) (string, error) {
+	if s.validate != nil {
+		if err := s.validate(key); err != nil {
+			return "", fmt.Errorf("%w: %w", ErrInvalidKey, err)
+		}
+	}
+	var id string
+	var digits [20]byte
+	switch s.kind {
+	case signedKey:
+		return s.prefix + string(strconv.AppendInt(digits[:0], reflect.ValueOf(key).Int(), 10)), nil
+	case unsignedKey:
+		return s.prefix + string(strconv.AppendUint(digits[:0], reflect.ValueOf(key).Uint(), 10)), nil
+	case stringKey:
+		id = reflect.ValueOf(key).String()
+	default:
+		var err error
+		if id, err = s.custom(key); err != nil {
+			return "", fmt.Errorf("%w: %w", ErrInvalidKey, err)
+		}
+	}
+	if err := keyspace.CheckName(id); err != nil {
+		return "", fmt.Errorf("%w: it %w", ErrInvalidKey, err)
+	}
+	return s.prefix + id, nil
+}
+
+// id undoes the prefixing.
+func (s *speller[K]) id(redisKey string) string { return redisKey[min(len(s.prefix), len(redisKey)):] }
+
+// hash is the local tier's name for a key. It does not allocate for strings and integers.
+func (s *speller[K]) hash(key K) uint64 {
+	switch s.kind {
+	case signedKey:
+		return uint64(reflect.ValueOf(key).Int())
+	case unsignedKey:
+		return reflect.ValueOf(key).Uint()
+	case stringKey:
+		return maphash.String(s.seed, reflect.ValueOf(key).String())
+	default:
+		id, _ := s.custom(key) // a key that cannot be spelled is never stored
+		return maphash.String(s.seed, id)
+	}
+}
+
+// hashOf is hash for the key whose entry has that name.
+func (s *speller[K]) hashOf(redisKey string) uint64 {
+	switch id := s.id(redisKey); s.kind {
+	case signedKey:
+		n, _ := strconv.ParseInt(id, 10, 64)
+		return uint64(n)
+	case unsignedKey:
+		n, _ := strconv.ParseUint(id, 10, 64)
+		return n
+	default:
+		return maphash.String(s.seed, id)
+	}
+}
