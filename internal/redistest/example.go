@@ -1,0 +1,34 @@
+package redistest
+
+import (
+	"fmt"
+	"log/slog"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/redislua/redislua"
+	"github.com/redislua/redislua/driver/goredisdriver"
+)
+
+// ExampleRunner is for Example functions, which have no testing.T. It returns a
+// Runner with a prefix of its own on the deployment of Each, and the function
+// that closes it. It panics if there is no server.
+func ExampleRunner() (*redislua.Runner, func()) {
+	d, err := shared()
+	if err != nil {
+		panic(err)
+	}
+	client := redis.NewUniversalClient(&redis.UniversalOptions{Addrs: d.Addrs()})
+	r, err := redislua.New(goredisdriver.New(client), redislua.Options{
+		Prefix:  fmt.Sprintf("example%06d", envs.Add(1)),
+		Timeout: runnerTimeout,
+		Logger:  slog.New(slog.DiscardHandler),
+	})
+	if err != nil {
+		panic(err)
+	}
+	return r, func() {
+		_ = r.Close()
+		_ = client.Close()
+	}
+}
