@@ -2,6 +2,7 @@ package lock
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/redislua/redislua"
 	"github.com/redislua/redislua/event"
 	"github.com/redislua/redislua/internal/core"
 	"github.com/redislua/redislua/internal/engine"
@@ -125,14 +127,16 @@ func (h *hold) Lost(cause error) {
 	first := h.loss == nil && len(h.leases) > 0
 	if first {
 		h.loss = fmt.Errorf("%w: %w", ErrLost, cause)
-		for _, l := range h.leases {
-			l.end(h.loss)
-		}
 	}
+	loss, leases := h.loss, slices.Clone(h.leases)
 	h.mu.Unlock()
+	// Outside the mutex: a context that is cancelled calls its parent, which may verify this hold.
+	for _, l := range leases {
+		l.end(loss)
+	}
 	if first {
 		// The hook and the log must not delay the end of other leases.
-		h.core.Tasks.Go(func() { h.report(h.loss) })
+		h.core.Tasks.Go(func() { h.report(loss) })
 	}
 }
 
@@ -168,14 +172,24 @@ func (e *errand) request() engine.Request {
 	return r
 }
 
-// pursue keeps trying in the background, for as long as that could make a difference.
-func (e *errand) pursue() {
-	const pause = 100 * time.Millisecond
-	c, request := e.hold.core, e.request()
-	until := mono.Now() + max(e.hold.request.ttl, aliveFor)
+// missed reports whether the answer shows that the hold had been lost.
+func (e *errand) missed(result *engine.Result) bool {
+	overtaken := e.script == downgradeScript && e.hold.over() // by the unlock
+	return result.Reply.At(0).Int != held && !result.Resent && !e.tried && !overtaken
+}
+
+// pursue keeps trying in the background, for as long as that could make a
+// difference. An unlock can overtake an acquire that is still on its way; it is
+// then repeated until it has ended the hold or that call's time is up.
+func (e *errand) pursue(overtaking bool) {
+	c, request, start := e.hold.core, e.request(), mono.Now()
 	c.Tasks.Go(func() {
-		for c.One(context.Background(), request).Err != nil {
-			if mono.Now() > until || !tasks.Sleep(c.Tasks.Context(), pause) {
+		for pause := 10 * time.Millisecond; ; pause = min(4*pause, 250*time.Millisecond) {
+			age := mono.Since(start)
+			result := c.One(context.Background(), request)
+			early := overtaking && result.Err == nil && result.Reply.At(0).Int != held && age < c.Timeout
+			failed := errors.Is(result.Err, redislua.ErrUnavailable) && age < max(e.hold.request.ttl, aliveFor)
+			if !early && !failed || !tasks.Sleep(c.Tasks.Context(), pause) {
 				return
 			}
 		}

@@ -89,7 +89,7 @@ func (l *Lease) release(ctx context.Context) error {
 	failure := l.settle(ctx)
 	if first && failure != nil {
 		for _, e := range l.owed {
-			e.pursue()
+			e.pursue(false)
 		}
 	}
 	if l.loss != nil {
@@ -115,7 +115,7 @@ func (l *Lease) settle(ctx context.Context) (failure error) {
 		switch result := &calls[i].Result; {
 		case result.Err != nil:
 			e.tried, failure, owed = true, result.Err, append(owed, e)
-		case result.Reply.At(0).Int != 1 && !result.Resent && !e.tried && l.loss == nil:
+		case l.loss == nil && e.missed(result):
 			l.loss = e.hold.revoked()
 		}
 	}
@@ -127,7 +127,8 @@ func (l *Lease) settle(ctx context.Context) (failure error) {
 func (l *Lease) discard(ctx context.Context) { _ = l.release(ctx) }
 
 // Downgrade trades an exclusive lease for a shared one, with no moment between
-// at which a writer could enter. It releases l.
+// at which a writer could enter. It releases l. If Redis cannot be told, the
+// caller is left with neither lease.
 func (l *Lease) Downgrade(ctx context.Context) (*Lease, error) {
 	reader := newLease(&l.ctx, true)
 	for _, h := range l.holds {

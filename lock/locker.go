@@ -139,8 +139,12 @@ func (l *Locker) acquire(ctx context.Context, names []string, key func(string) s
 	if r.patience > 0 {
 		expired = time.After(r.patience)
 	}
-	for _, name := range names {
-		if err := l.take(ctx, lease, name, key(name), r, expired); err != nil {
+	for i, name := range names {
+		err := l.take(ctx, lease, name, key(name), r, expired)
+		if err == nil && i == len(names)-1 {
+			err = lease.lost()
+		}
+		if err != nil {
 			lease.discard(ctx)
 			return nil, fmt.Errorf("acquire %q: %w", name, err)
 		}
@@ -164,9 +168,8 @@ func (l *Locker) take(ctx context.Context, lease *Lease, name, key string, r *re
 	h := newHold(l.core, name, key, r)
 	w := waiter{locker: l, hold: h, lease: lease, expired: expired}
 	terms, err := w.acquire(ctx)
-	if err != nil {
-		return err
+	if err == nil {
+		h.begin(lease, terms)
 	}
-	h.begin(lease, terms)
-	return lease.lost()
+	return err
 }

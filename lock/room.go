@@ -26,6 +26,7 @@ type room struct {
 type seat struct {
 	signals  chan string // a grant's details, or "" to poll
 	passable bool        // it skips segments, so the next may be served first
+	asked    bool        // it has been told to poll, and has not yet sat down again
 	number   int64       // of arrival, as the server gave it
 	room     *room
 	element  *list.Element
@@ -49,10 +50,9 @@ func (l *Locker) sit(key string, s *seat, number int64, poll time.Duration) {
 		r = &room{key: key, due: mono.Now() + poll}
 		r.timer = time.AfterFunc(poll, func() { l.poll(r) })
 		l.rooms[key] = r
-	} else if due := mono.Now() + poll; due < r.due {
-		r.due = due
-		r.timer.Reset(poll)
 	}
+	r.pollWithin(poll)
+	s.asked = false
 	if s.number == number {
 		return
 	}
@@ -84,11 +84,21 @@ func (l *Locker) stand(s *seat, news bool) {
 	r := s.room
 	r.seats.Remove(s.element)
 	s.room = nil
-	if r.seats.Len() == 0 {
+	switch {
+	case r.seats.Len() == 0:
 		r.timer.Stop()
 		delete(l.rooms, r.key)
-	} else if news {
+	case news:
 		r.nudge(2)
+	case s.asked: // its poll may not have been sent, and has not timed the next
+		r.pollWithin(fastPoll)
+	}
+}
+
+func (r *room) pollWithin(d time.Duration) {
+	if due := mono.Now() + d; due < r.due {
+		r.due = due
+		r.timer.Reset(d)
 	}
 }
 
@@ -102,16 +112,18 @@ func (l *Locker) poll(r *room) {
 	}
 }
 
-// nudge has the first n waiters poll, not counting those who can be passed.
+// nudge has the first n waiters poll, not counting those who can be passed or are at it already.
 func (r *room) nudge(n int) {
 	const lookAhead = 32 // as in the scripts
 	for e, seen := r.seats.Front(), 0; e != nil && n > 0 && seen < lookAhead; e, seen = e.Next(), seen+1 {
 		s := e.Value.(*seat)
-		if len(s.signals) == 0 {
-			select {
-			case s.signals <- "":
-			default:
-			}
+		if s.asked {
+			continue
+		}
+		s.asked = true
+		select {
+		case s.signals <- "":
+		default:
 		}
 		if !s.passable {
 			n--

@@ -34,7 +34,7 @@ type waiter struct {
 
 	seat       *seat
 	replicated bool
-	claims     int
+	claimed    bool // a call has answered that the lock is held
 }
 
 // acquire returns the terms of the grant. After an error the server is left with neither a hold nor a place.
@@ -48,9 +48,6 @@ func (w *waiter) acquire(ctx context.Context) (terms watchdog.Terms, err error) 
 		defer c.Hub.Ignore(h.id, w.seat.signals)
 	}
 	terms, err = w.await(ctx)
-	if err != nil && ctx.Err() != nil && errors.Is(err, ctx.Err()) && w.seated() {
-		err = fmt.Errorf("%w: %w", ErrNotAcquired, err)
-	}
 	w.locker.stand(w.seat, false)
 	if c.Reporter.Hooked() {
 		c.Reporter.Emit(ctx, event.Event{Kind: event.LockWait, Key: h.name, Duration: mono.Since(start), Err: err})
@@ -64,22 +61,23 @@ func (w *waiter) await(ctx context.Context) (watchdog.Terms, error) {
 		from, listening := mono.Now(), w.locker.core.Hub.Live()
 		result := w.locker.core.One(ctx, w.request(from))
 		if result.Err != nil {
-			if result.Resent || result.Reply.Items != nil || w.seated() {
-				h.errand.pursue()
-			}
-			return watchdog.Terms{}, result.Err
+			return watchdog.Terms{}, w.failed(result)
 		}
 		w.replicated = result.Replicated
 		reply := result.Reply
 		switch reply.At(0).Int {
 		case held:
-			if mono.Since(from) > h.request.ttl/2 && w.claimAgain() {
+			if mono.Since(from) > h.request.ttl/2 && !w.claimed {
+				w.claimed = true // so little of the grant is left that it is worth one more call
 				continue
 			}
 			h.fence, h.segment = uint64(reply.At(1).Int), int(reply.At(2).Int)
 			w.locker.stand(w.seat, h.request.mode != exclusiveMode)
 			return watchdog.Terms{From: from, Granted: h.request.ttl}, nil
 		case busy:
+			if reply.At(1).Int == 1 {
+				continue
+			}
 			return watchdog.Terms{}, ErrNotAcquired
 		case done:
 			w.locker.stand(w.seat, true)
@@ -90,7 +88,7 @@ func (w *waiter) await(ctx context.Context) (watchdog.Terms, error) {
 		w.locker.sit(h.key, w.seat, reply.At(1).Int, pollAfter(listening, change))
 		details, err := w.pause(ctx)
 		if err != nil {
-			h.errand.pursue()
+			h.errand.pursue(false)
 			return watchdog.Terms{}, err
 		}
 		if terms, ok := w.accept(details); ok {
@@ -101,10 +99,19 @@ func (w *waiter) await(ctx context.Context) (watchdog.Terms, error) {
 
 func (w *waiter) seated() bool { return w.seat != nil && w.seat.room != nil }
 
-// claimAgain allows one more call when a grant took so long to arrive that little of it is left.
-func (w *waiter) claimAgain() bool {
-	w.claims++
-	return w.claims == 1
+// failed undoes whatever this call or an earlier one may have got, and returns the caller's error.
+func (w *waiter) failed(result engine.Result) error {
+	err, queued := result.Err, w.seated()
+	if result.Resent || result.Reply.Items != nil || queued || w.claimed {
+		w.hold.errand.pursue(result.Resent)
+	}
+	switch {
+	case errors.Is(err, redislua.ErrUnavailable):
+		w.locker.stand(w.seat, true)
+	case queued && (errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded)):
+		err = fmt.Errorf("%w: %w", ErrNotAcquired, err)
+	}
+	return err
 }
 
 func (w *waiter) request(now mono.Time) engine.Request {
@@ -130,7 +137,7 @@ func (w *waiter) pause(ctx context.Context) (details string, err error) {
 	select {
 	case details = <-w.seat.signals:
 	case <-ctx.Done():
-		err = ctx.Err()
+		err = fmt.Errorf("%w: %w", ErrNotAcquired, ctx.Err())
 	case <-w.expired:
 		err = fmt.Errorf("%w within %v: %w", ErrNotAcquired, w.hold.request.patience, context.DeadlineExceeded)
 	case <-w.lease.ctx.Context.Done(): // a lock taken earlier in the same call was lost
@@ -163,5 +170,5 @@ func parseGrant(details string) (fence uint64, segment int, from mono.Time, ok b
 	fence, badFence := strconv.ParseUint(words[0], 10, 64)
 	segment, badSegment := strconv.Atoi(words[1])
 	stamp, badStamp := strconv.ParseInt(words[2], 32, 64)
-	return fence, segment, mono.Time(stamp), badFence == nil && badSegment == nil && badStamp == nil
+	return fence, segment, mono.Time(stamp), errors.Join(badFence, badSegment, badStamp) == nil && segment >= 0 && segment < maxSegments
 }

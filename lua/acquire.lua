@@ -7,12 +7,12 @@
 --        mode   x exclusive, s shared, or segments: their number and those to skip, as '8,2,5'
 --        stamp  '' to give up at once if the lock is taken; else the caller's own
 --               time, which comes back in the message '<id> <fence> <segment> <stamp>'
---               that tells of a grant lasting min(ttl, 1000 ms) from then. The message
+--               that tells of a grant lasting 1000 ms from then. The message
 --               '<id>' asks the waiter to poll.
 -- Reply  for each key, a status and two details:
 --        1 HELD    fence, segment; the hold lasts ttl
 --        2 QUEUED  arrival number, ms after which polling may find a change
---        3 BUSY
+--        3 BUSY    1 if there were too many dead parties to drop in one call: ask again
 --        4 DONE    a success is remembered; see unlock
 -- Replay finds its own id, and keeps its hold or its place.
 -- shared: lock (placed by go generate; edit internal/luagen/shared)
@@ -158,9 +158,9 @@ end
 local budget = 100 -- steps that one invocation may take besides two for each key
 
 -- Drops expired holders and dead waiters from the front and hands the lock to
--- those whose turn it is, telling each but the caller. Until it is renewed, such
--- a grant lasts only while the waiter's process is known to live. Returns true
--- if there is more to do than fits in one invocation.
+-- those whose turn it is, telling each but the caller. Until it is claimed or
+-- renewed, such a grant lasts as long as the waiter's process is known to live,
+-- whatever its TTL. Returns true if there is more to do than fits in one invocation.
 local function advance(lock, caller)
   budget = math.max(budget, 0) + 2
   local function tell(waiter, details)
@@ -187,8 +187,7 @@ local function advance(lock, caller)
       else
         local segment = not segmented(waiter) and 0 or free_segment(lock, waiter.mode)
         if segment then
-          local deadline = waiter.id == caller and now + waiter.time or math.min(now + waiter.time, owner.alive_until)
-          local granted = grant(lock, waiter, segment, deadline)
+          local granted = grant(lock, waiter, segment, waiter.id == caller and now + waiter.time or owner.alive_until)
           tell(waiter, string.format(' %.0f %d %s', granted.number, segment, owner.stamp))
           if granted.mode == EXCLUSIVE then return false end
         else -- others may pass a waiter who skips the free segments
@@ -259,12 +258,12 @@ local function request(lock, id, mode, stamp)
 
   record = get(lock, id)
   if record.held then
-    if record.time < now + ttl then set_deadline(lock, record, now + ttl) end
+    if record.time ~= now + ttl then set_deadline(lock, record, now + ttl) end
     return HELD, record.number, record.segment
   end
   if stamp == '' then
     remove(lock, record)
-    return BUSY, 0, 0
+    return BUSY, more and 1 or 0, 0
   end
   local holder = get(lock, lock.holder)
   return QUEUED, record.number, not more and holder and holder.time - now or 0

@@ -143,9 +143,9 @@ end
 local budget = 100 -- steps that one invocation may take besides two for each key
 
 -- Drops expired holders and dead waiters from the front and hands the lock to
--- those whose turn it is, telling each but the caller. Until it is renewed, such
--- a grant lasts only while the waiter's process is known to live. Returns true
--- if there is more to do than fits in one invocation.
+-- those whose turn it is, telling each but the caller. Until it is claimed or
+-- renewed, such a grant lasts as long as the waiter's process is known to live,
+-- whatever its TTL. Returns true if there is more to do than fits in one invocation.
 local function advance(lock, caller)
   budget = math.max(budget, 0) + 2
   local function tell(waiter, details)
@@ -172,8 +172,7 @@ local function advance(lock, caller)
       else
         local segment = not segmented(waiter) and 0 or free_segment(lock, waiter.mode)
         if segment then
-          local deadline = waiter.id == caller and now + waiter.time or math.min(now + waiter.time, owner.alive_until)
-          local granted = grant(lock, waiter, segment, deadline)
+          local granted = grant(lock, waiter, segment, waiter.id == caller and now + waiter.time or owner.alive_until)
           tell(waiter, string.format(' %.0f %d %s', granted.number, segment, owner.stamp))
           if granted.mode == EXCLUSIVE then return false end
         else -- others may pass a waiter who skips the free segments
