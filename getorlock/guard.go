@@ -14,6 +14,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/redislua/redislua/event"
+	"github.com/redislua/redislua/internal/tasks"
 )
 
 const (
@@ -26,6 +27,7 @@ type guard struct {
 	meter    *meter
 	slots    *semaphore.Weighted
 	limiter  *rate.Limiter // nil without a rate
+	ratePoll time.Duration
 	queued   atomic.Int64
 	maxQueue int64
 	patience time.Duration
@@ -46,6 +48,7 @@ func newGuard[K comparable, V any](c *Config[K, V], m *meter) *guard {
 	if c.LoadsPerSecond > 0 {
 		burst := int(math.Ceil(c.LoadsPerSecond / 10))
 		g.limiter = rate.NewLimiter(rate.Limit(c.LoadsPerSecond), burst)
+		g.ratePoll = time.Duration(min(max(0.5/c.LoadsPerSecond, 0.001), 0.05) * float64(time.Second))
 	}
 	if !c.NoBreaker {
 		g.breaker = gobreaker.NewTwoStepCircuitBreaker[struct{}](gobreaker.Settings{
@@ -72,71 +75,102 @@ var errBreakerOpen = fmt.Errorf("%w: its breaker is open after loads of %d keys 
 // A permit is the right to call the loader once.
 type permit struct {
 	guard   *guard
-	slot    bool
-	verdict func(error)
+	verdict func(error) // nil if the breaker has no say
+
+	slot   atomic.Bool
+	over   atomic.Bool
+	paused atomic.Int32 // how many of the loader's own reads are waiting for other loads
 }
 
-// admit waits for a permit.
-func (g *guard) admit(ctx context.Context) (*permit, error) {
-	// A load within a load already has a slot, and might wait for ever for a second.
-	p := &permit{guard: g, slot: ctx.Value(loadingKey{g}) == nil}
-	if !p.slot {
-		return p, nil
-	}
-	err := g.enter(ctx)
-	if err == nil && g.breaker != nil {
+// permitKey finds, in a context, the permit of the load that it is part of.
+type permitKey struct{ guard *guard }
+
+func (g *guard) permitIn(ctx context.Context) *permit {
+	p, _ := ctx.Value(permitKey{g}).(*permit)
+	return p
+}
+
+// admit waits for a permit. It returns errUnwanted if nobody is left to load for.
+func (g *guard) admit(ctx context.Context, wanted func() bool) (*permit, error) {
+	p := &permit{guard: g}
+	err := g.enter(ctx, p, wanted)
+	// A load within a load may be what the breaker's one trial depends on.
+	if err == nil && g.breaker != nil && g.permitIn(ctx) == nil {
 		if p.verdict, err = g.breaker.Allow(); err != nil {
-			p.release()
 			err = errBreakerOpen
 		}
 	}
-	if err != nil && ctx.Err() != nil {
+	if err == nil {
+		return p, nil
+	}
+	if p.release(); ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
-	if err != nil {
+	if errors.Is(err, ErrOverloaded) {
 		g.meter.overloads.Add(1)
 		g.meter.warn(ctx, event.Overloaded, "", err)
-		return nil, err
 	}
-	return p, nil
+	return nil, err
 }
 
-func (g *guard) enter(ctx context.Context) error {
-	free := g.slots.TryAcquire(1)
-	if free && (g.limiter == nil || g.limiter.Allow()) {
+// enter takes a slot, and then a share of the rate.
+func (g *guard) enter(ctx context.Context, p *permit, wanted func() bool) error {
+	p.slot.Store(g.slots.TryAcquire(1))
+	if p.slot.Load() && wanted() && g.inRate() {
 		return nil
 	}
 	defer g.queued.Add(-1)
+	if g.queued.Add(1) > g.maxQueue {
+		return fmt.Errorf("%w: %d loads are waiting already (Config.MaxQueue)", ErrOverloaded, g.maxQueue)
+	}
 	ctx, cancel := context.WithTimeout(ctx, g.patience)
 	defer cancel()
-
-	var err error
-	switch {
-	case g.queued.Add(1) > g.maxQueue:
-		err = fmt.Errorf("%w: %d loads are waiting already (Config.MaxQueue)", ErrOverloaded, g.maxQueue)
-	case !free && g.slots.Acquire(ctx, 1) != nil:
+	if !p.slot.Load() && g.slots.Acquire(ctx, 1) != nil {
 		return fmt.Errorf("%w: no load slot came free in %v (Config.MaxLoads)", ErrOverloaded, g.patience)
-	case g.limiter != nil && g.limiter.Wait(ctx) != nil:
-		free, err = true, fmt.Errorf("%w: the rate allows no load in the next %v (Config.LoadsPerSecond)", ErrOverloaded, g.patience)
 	}
-	if err != nil && free {
-		g.slots.Release(1)
+	p.slot.Store(true)
+	// Nothing is reserved ahead: under overload, callers who have since left would use up the rate.
+	for wanted() {
+		if g.inRate() {
+			return nil
+		}
+		if !tasks.Sleep(ctx, g.ratePoll) {
+			return fmt.Errorf("%w: the rate allowed no load in %v (Config.LoadsPerSecond)", ErrOverloaded, g.patience)
+		}
 	}
-	return err
+	return errUnwanted
 }
 
-// release frees the slot, once.
+func (g *guard) inRate() bool { return g.limiter == nil || g.limiter.Allow() }
+
+// release ends the permit. It may be called twice.
 func (p *permit) release() {
-	if p.slot {
-		p.slot = false
+	p.over.Store(true)
+	p.freeSlot()
+}
+
+func (p *permit) freeSlot() {
+	if p.slot.Swap(false) {
 		p.guard.slots.Release(1)
 	}
 }
 
-// cancel says that the loader was not called.
-func (p *permit) cancel() {
-	if p.verdict != nil {
-		p.verdict(errNoVerdict)
+// pause frees the slot while the loader waits for another load, which may be queued for it.
+func (p *permit) pause() {
+	p.paused.Add(1)
+	p.freeSlot()
+}
+
+// resume undoes pause.
+func (p *permit) resume(ctx context.Context) {
+	if p.paused.Add(-1) > 0 || p.over.Load() || p.guard.slots.Acquire(ctx, 1) != nil {
+		return
+	}
+	if p.slot.Swap(true) {
+		p.guard.slots.Release(1)
+	}
+	if p.over.Load() || p.paused.Load() > 0 {
+		p.freeSlot()
 	}
 }
 

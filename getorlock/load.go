@@ -21,30 +21,21 @@ type loading[K comparable, V any] struct {
 	choices ttlChoices[K]
 }
 
-// loadingKey finds, in a context, the load of one cache's guard that it is part of.
-type loadingKey struct{ guard *guard }
-
 func (l *loading[K, V]) Value(key any) any {
 	switch key {
 	case choicesKey{}:
 		return &l.choices
-	case loadingKey{l.cache.guard}:
-		return l
+	case permitKey{l.cache.guard}:
+		return l.permit
 	}
 	return l.Context.Value(key)
 }
 
 // load calls the loader for the flights and lands them, however the loader ends and even if it does not.
 func (c *Cache[K, V]) load(ctx context.Context, flights []*flight[K, V]) {
-	permit, err := c.guard.admit(ctx)
+	permit, err := c.guard.admit(ctx, func() bool { return slices.ContainsFunc(flights, (*flight[K, V]).wanted) })
 	if err != nil {
 		c.conclude(ctx, flights, err)
-		return
-	}
-	defer permit.release()
-	if !slices.ContainsFunc(flights, (*flight[K, V]).wanted) {
-		permit.cancel()
-		c.conclude(ctx, flights, errUnwanted)
 		return
 	}
 
@@ -60,8 +51,10 @@ func (c *Cache[K, V]) load(ctx context.Context, flights []*flight[K, V]) {
 		if !returned {
 			err = panicError(recover())
 		}
-		if permit.release(); inTime() {
+		if permit.release(); bounded.Err() == nil && inTime() {
 			l.finish(l.distribute(value, values, err))
+		} else {
+			<-flights[0].done // so that Close waits for the leases to be freed
 		}
 	}()
 	if l.single() {
@@ -79,6 +72,7 @@ func (c *Cache[K, V]) load(ctx context.Context, flights []*flight[K, V]) {
 var (
 	errLoadTimeout = fmt.Errorf("getorlock: the load outlasted Config.LoadTimeout: %w", context.DeadlineExceeded)
 	errUnwanted    = errors.New("every caller has left")
+	errWhichRows   = errors.New("getorlock: LoadMany returned ErrNotFound for several keys; leave out the rows that do not exist instead")
 )
 
 func panicError(recovered any) error {
@@ -93,14 +87,14 @@ func (l *loading[K, V]) single() bool { return len(l.flights) == 1 && l.cache.co
 // distribute gives each flight its part of the loader's result, and returns the error that concerns them all.
 func (l *loading[K, V]) distribute(value V, values map[K]V, err error) error {
 	var failed map[K]error
-	if partial, ok := errors.AsType[*BatchError[K]](err); ok {
-		// One that a nested GetMany gave says nothing about the rows that are left out.
-		if l.single() || partial.nested {
-			return err
-		}
+	switch partial, ok := errors.AsType[*BatchError[K]](err); {
+	case err == nil:
+	case ok && !l.single() && !partial.nested: // a nested GetMany's says nothing about the rows left out
 		failed = partial.Failed
-	} else if err != nil && !errors.Is(err, ErrNotFound) {
+	case !errors.Is(err, ErrNotFound):
 		return err
+	case len(l.flights) > 1:
+		return errWhichRows
 	}
 	for _, f := range l.flights {
 		found := err == nil

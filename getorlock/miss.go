@@ -42,6 +42,10 @@ func (c *Cache[K, V]) sift(ctx context.Context, reads []*read[K, V]) []*read[K, 
 
 // fetch settles each read with the answer of a flight that it may trust.
 func (c *Cache[K, V]) fetch(ctx context.Context, reads []*read[K, V]) {
+	if outer := c.guard.permitIn(ctx); outer != nil && len(reads) > 0 {
+		outer.pause()
+		defer outer.resume(ctx)
+	}
 	var one [1]*flight[K, V]
 	for len(reads) > 0 {
 		if err := c.usable(ctx); err != nil {
@@ -86,7 +90,8 @@ func (c *Cache[K, V]) accept(ctx context.Context, r *read[K, V], f *flight[K, V]
 	}
 	a := f.answer
 	if a.err == nil && !c.coder.shareable && f.taken.Swap(true) {
-		if f.unencodable {
+		if f.unencodable { // each caller needs a load of its own, and need not take turns for it
+			r.private, r.direct = true, true
 			return false
 		}
 		a.Value, a.err = c.coder.decode(a.payload)

@@ -120,6 +120,7 @@ func (c *Cache[K, V]) decide(ctx context.Context, f *flight[K, V], got *engine.R
 			f.replace = e.written
 			return askAgain
 		}
+		found.at = from
 		f.answer = found
 		f.land(asked)
 		return landed

@@ -60,10 +60,11 @@ func (c *Cache[K, V]) Lookup(ctx context.Context, key K) (Result[V], error) {
 type read[K comparable, V any] struct {
 	key K
 	route
-	arrived uint64 // by the cache's clock
-	stamp   stamp  // of the local tier
+	arrived uint64    // by the cache's clock
+	stamp   stamp     // of the local tier
+	began   mono.Time // if there is one
 
-	private bool   // inside the key's own Update: share no load
+	private bool   // share no load, as inside the key's own Update
 	blind   bool   // no GET was made
 	empty   bool   // the GET found no entry at all
 	seen    string // the token of the load that the GET found
@@ -104,7 +105,7 @@ func (c *Cache[K, V]) begin(r *read[K, V]) (err error) {
 		return err
 	}
 	if c.local != nil {
-		r.stamp = c.local.stamp(r.key)
+		r.stamp, r.began = c.local.stamp(r.key), mono.Now()
 	}
 	r.arrived, r.direct = c.clock.Load(), c.writer.debts.owes(r.redisKey)
 	return nil
@@ -129,7 +130,7 @@ func (c *Cache[K, V]) examine(ctx context.Context, r *read[K, V], got *engine.Re
 		return false
 	}
 
-	r.result, r.err = found.Result, found.err
+	r.result, r.err, found.at = found.Result, found.err, r.began
 	c.meter.count(ctx, &c.meter.redisHits, event.RedisHit, r.redisKey)
 	c.warmUp()
 	if !fresh {
@@ -179,7 +180,7 @@ type answer[V any] struct {
 	err      error
 	payload  string
 	keepFor  time.Duration // how long from `at` a local copy may stand in for the entry
-	at       mono.Time
+	at       mono.Time     // before Redis was asked
 	unstored error
 }
 
@@ -188,7 +189,7 @@ func (c *Cache[K, V]) open(ctx context.Context, redisKey string, e *entry, now i
 	a.Source, a.Stale, a.payload = FromRedis, now >= e.freshUntil, e.payload
 	a.Age = time.Duration(max(min(now, e.freshUntil+c.staleMillis())-e.written, 0)) * time.Millisecond
 	if c.local != nil {
-		a.at, a.keepFor = mono.Now(), c.local.life(c.undisturbedUntil(e)-now)
+		a.keepFor = c.local.life(c.undisturbedUntil(e) - now)
 	}
 	if e.kind == kindNotFound {
 		a.err = ErrNotFound

@@ -15,8 +15,8 @@ import (
 // returns the cached value, or ErrNotFound, or a ticket. With a ticket, read the
 // row and then call Fill, FillNotFound or Abandon; other callers wait until then.
 //
-// It serves no stale value, and MaxLoads does not apply. During an Update, a
-// hold-off or an outage, the ticket carries no lease and its Fill stores nothing.
+// StaleWhile, StaleIfError and MaxLoads do not apply. During an Update, a hold-off
+// or an outage, the ticket carries no lease and its Fill returns ErrRevoked.
 func (c *Cache[K, V]) GetOrLock(ctx context.Context, key K) (V, *Ticket[V], error) {
 	var zero V
 	r := &read[K, V]{key: key}
