@@ -16,15 +16,22 @@ import (
 // again in its own pipeline, so knowing them costs no round trip.
 const factsLife = time.Second
 
+// replicaGrace is how long after it was last seen a replica is still waited for.
+// Sentinel promotes one a second or two before it tells the clients, and what
+// the old primary acknowledges by itself meanwhile is lost.
+const replicaGrace = 4 * time.Second
+
 var errNotPrimary = errors.New("the server is a replica; connect the client to the primary")
 
 // facts is what a node said about itself.
 type facts struct {
 	at        mono.Time
 	clock     time.Duration // the server's clock less the monotonic one; 0 if TIME is refused
+	process   string        // the server's run_id
 	replicas  int
-	unsharded bool  // a single Redis, on which any keys may share a command
-	blind     error // INFO is refused, so replicas is not known
+	counted   mono.Time // when that many were last online
+	unsharded bool      // a single Redis, on which any keys may share a command
+	blind     error     // INFO is refused, so replicas is not known
 }
 
 func (f *facts) now() int64 {
@@ -54,10 +61,20 @@ func (n *node) learn(probes []wire.Command, sent mono.Time) error {
 		return errNotPrimary
 	}
 
+	standalone := strings.Contains(server.Reply.Str, "_mode:standalone")
 	f := &facts{
 		at:        sent,
+		process:   strings.Clone(InfoField(server.Reply.Str, "run_id")),
+		counted:   sent,
 		replicas:  strings.Count(replication.Reply.Str, ",state=online"),
-		unsharded: !n.engine.Cluster && strings.Contains(server.Reply.Str, "_mode:standalone"),
+		unsharded: !n.engine.Cluster && standalone,
+	}
+	if standalone {
+		if old := n.facts.Load(); old != nil && old.process == f.process && old.replicas > f.replicas && sent-old.counted < replicaGrace {
+			f.replicas, f.counted = old.replicas, old.counted
+		}
+		// A Cluster client can be fed by Sentinel, and then no MOVED tells of a new primary.
+		n.engine.cluster.refresh()
 	}
 	if seconds, err := strconv.ParseInt(clock.Reply.At(0).Str, 10, 64); err == nil {
 		micros, _ := strconv.ParseInt(clock.Reply.At(1).Str, 10, 64)

@@ -111,6 +111,9 @@ func (l *landing) failed(j *job, err error, merged bool) {
 	case code == "TRYAGAIN" && strings.HasPrefix(detail, "Multiple keys"):
 		j.alone, j.asking = true, nil
 		l.retry(j, false, unavailable(err))
+	case j.Lane != User && strings.Contains(string(refusal), "attempted to access a non local key"):
+		// The key expired or was deleted in mid-script while its slot migrates. The next attempt gets ASK.
+		l.retry(j, true, unavailable(err))
 	case stopsNode(string(refusal)):
 		l.node.suspect()
 		j.finish(Result{Err: unavailable(err)})
