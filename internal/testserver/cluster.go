@@ -72,9 +72,12 @@ func (d *Deployment) clusterPrimaries(ctx context.Context) ([]*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	return slices.DeleteFunc(d.Nodes(), func(n *Node) bool {
-		return !slices.ContainsFunc(ranges, func(r redis.ClusterSlot) bool { return r.Nodes[0].Addr == n.Addr })
-	}), nil
+	return slices.DeleteFunc(d.Nodes(), func(n *Node) bool { return !n.leads(ranges) }), nil
+}
+
+// leads reports whether n is the primary of one of the ranges.
+func (n *Node) leads(ranges []redis.ClusterSlot) bool {
+	return slices.ContainsFunc(ranges, func(r redis.ClusterSlot) bool { return r.Nodes[0].Addr == n.Addr })
 }
 
 // locate returns key's slot, and the primary that owns it.
