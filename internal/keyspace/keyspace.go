@@ -57,8 +57,8 @@ func (s Space) Filter(name string) []string {
 	return keys
 }
 
-// Check is a key that Runner.Check may write, and a channel it may publish on.
-func (s Space) Check() string { return s.base + "check" }
+// Check is a key that never exists, on which Runner.Check tries commands.
+func (s Space) Check(n int) string { return fmt.Sprintf("%scheck:%d", s.base, n) }
 
 // Wake is the channel that carries the keys for which someone is waiting.
 func (s Space) Wake() string { return s.base + "wake" }
@@ -68,6 +68,9 @@ func (s Space) Inbox(runner string) string { return s.base + "in:" + runner }
 
 // Evict is the channel that carries the keys written in a cache.
 func (s Space) Evict(cache string) string { return s.base + "evict:" + cache }
+
+// All is the glob for every key and channel.
+func (s Space) All() string { return Pattern(s.base) }
 
 // Pattern is the glob for all names that begin with start.
 func Pattern(start string) string { return globEscaper.Replace(start) + "*" }

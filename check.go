@@ -1,0 +1,173 @@
+package redislua
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/redislua/redislua/internal/core"
+	"github.com/redislua/redislua/internal/engine"
+)
+
+// Finding is a setting that endangers a guarantee.
+type Finding struct {
+	Node    string // the primary's address on a Cluster, and otherwise empty
+	Problem string
+	Fix     string
+}
+
+func (f Finding) String() string {
+	return strings.TrimPrefix(f.Node+": ", ": ") + f.Problem + "; " + f.Fix
+}
+
+// Check examines the client, and each primary's eviction policy, persistence
+// and ACL. It changes nothing. Call it at start-up and log what it finds.
+func (r *Runner) Check(ctx context.Context) ([]Finding, error) {
+	c := r.inside()
+	var findings []Finding
+	client, err := c.Driver.Describe()
+	if err != nil {
+		return nil, err
+	}
+	for _, risk := range client.Risks {
+		findings = append(findings, Finding{Problem: risk.Problem, Fix: risk.Fix})
+	}
+	nodes, err := c.Primaries(ctx)
+	for _, node := range nodes {
+		e := examination{core: c, node: node}
+		e.commands(ctx)
+		if e.err == nil {
+			e.channels(ctx)
+			e.settings(ctx)
+		}
+		findings, err = append(findings, e.findings...), errors.Join(err, e.err)
+	}
+	return findings, err
+}
+
+// An examination is Check's visit to one primary.
+type examination struct {
+	core     *core.Core
+	node     engine.Node
+	findings []Finding
+	err      error
+}
+
+func (e *examination) found(problem, fix string) {
+	e.findings = append(e.findings, Finding{e.node.Addr(), problem, fix})
+}
+
+// ask runs a command, and returns the server's refusal if there is one.
+func (e *examination) ask(ctx context.Context, command ...string) (Reply, ServerError) {
+	result := e.core.One(ctx, engine.Request{Node: e.node, Command: command})
+	refusal, refused := errors.AsType[ServerError](result.Err)
+	if !refused && e.err == nil {
+		e.err = result.Err
+	}
+	return Reply{result.Reply}, refusal
+}
+
+func forbids(refusal ServerError) bool { return strings.HasPrefix(string(refusal), "NOPERM") }
+
+// trials has every command that the toolkit uses, with arguments that make it do nothing.
+// K stands for a key that does not exist.
+var trials = []string{
+	"EVALSHA 0 0", "EVAL return 0", "TIME", "INFO server", "WAIT 0 0", "SCAN 0 COUNT 1",
+	"GET K", "MGET K", "SET K v XX", "GETRANGE K 0 0", "SETRANGE K -1 v", "STRLEN K",
+	"DEL K", "UNLINK K", "EXISTS K", "RENAME K K", "PTTL K", "PEXPIRE K 1", "PERSIST K",
+	"HGET K f", "HMGET K f", "HSET K f v f", "HDEL K f",
+	"SETBIT K -1 0", "BITCOUNT K", "BITOP OR K K",
+}
+
+func (e *examination) commands(ctx context.Context) {
+	key := e.core.Keys.Check(0)
+	for n := 1; n < 1<<16 && e.core.Owner(key) != e.node; n++ {
+		key = e.core.Keys.Check(n)
+	}
+	var missing []string
+	for _, trial := range trials {
+		command := strings.Fields(trial)
+		for i := range command {
+			if command[i] == "K" {
+				command[i] = key
+			}
+		}
+		if _, refusal := e.ask(ctx, command...); e.err != nil {
+			return
+		} else if forbids(refusal) {
+			missing = append(missing, "+"+strings.ToLower(command[0]))
+		}
+	}
+	if e.core.Cluster {
+		if _, refusal := e.ask(ctx, "ASKING"); forbids(refusal) {
+			missing = append(missing, "+asking")
+		}
+	}
+	if len(missing) > 0 {
+		e.found("the ACL forbids commands or keys that redislua uses",
+			fmt.Sprintf("grant %s and ~%s", strings.Join(missing, " "), e.core.Keys.All()))
+	}
+}
+
+func (e *examination) channels(ctx context.Context) {
+	channels := []string{e.core.Hub.Wake(), e.core.Hub.Inbox(), e.core.Keys.Evict("")}
+	forbidden := false
+	for _, channel := range channels {
+		_, refusal := e.ask(ctx, "PUBLISH", channel, "#check")
+		forbidden = forbidden || forbids(refusal)
+	}
+
+	// A client may take longer to give up than the caller can wait.
+	trial, done := context.WithTimeout(ctx, e.core.Timeout)
+	defer done()
+	ended := make(chan error, 1)
+	e.core.Tasks.Go(func() { ended <- e.core.Driver.Subscribe(trial, e.node.Addr(), channels, done, func(_, _ string) {}) })
+	select {
+	case err := <-ended:
+		refusal, _ := errors.AsType[ServerError](err)
+		forbidden = forbidden || forbids(refusal)
+	case <-trial.Done():
+	}
+	if forbidden {
+		e.found("the ACL forbids pub/sub, so waiters poll and local tiers stay off",
+			"grant +publish +subscribe and &"+e.core.Keys.All())
+	}
+}
+
+func (e *examination) settings(ctx context.Context) {
+	reply, _ := e.ask(ctx, "INFO")
+	info, _ := reply.Text()
+	setting := func(name string) (string, bool) {
+		reply, _ := e.ask(ctx, "CONFIG", "GET", name)
+		return reply.value.At(1).Str, len(reply.value.Items) == 2
+	}
+
+	if policy := engine.InfoField(info, "maxmemory_policy"); info != "" && policy != "noeviction" && engine.InfoField(info, "maxmemory") != "0" {
+		e.found("maxmemory-policy "+policy+" can evict a held lock or a lease, which allows a second holder",
+			"set maxmemory-policy noeviction, or keep locks on a server that has it")
+	}
+	if e.core.Replicas < 0 && strings.Contains(info, ",state=online") {
+		e.found("the primary has replicas and Options.NoReplicaWait is set, so a failover can lose a lock or an invalidation",
+			"unset Options.NoReplicaWait")
+	}
+	if coverage, _ := setting("cluster-require-full-coverage"); e.core.Cluster && coverage == "yes" {
+		e.found("with cluster-require-full-coverage yes, one dead shard stops all others", "set it to no")
+	}
+
+	const (
+		risk = "a restart can bring back invalidated entries and an older filter"
+		fix  = `set appendonly yes with appendfsync always, or turn persistence off with appendonly no and save ""`
+	)
+	appendOnly := engine.InfoField(info, "aof_enabled") == "1"
+	save, readable := setting("save")
+	switch fsync, _ := setting("appendfsync"); {
+	case e.err != nil:
+	case !readable:
+		e.found("CONFIG GET is not available, so it is unknown whether "+risk, "check by hand: "+fix)
+	case appendOnly && fsync != "always":
+		e.found("with appendfsync "+fsync+", "+risk, fix)
+	case !appendOnly && save != "":
+		e.found("with snapshots alone, "+risk, fix)
+	}
+}
