@@ -45,7 +45,7 @@ func (l *lane) push(j *job) error {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if len(l.queue) >= maxQueued {
+	if len(l.queue) >= maxQueued && j.attempts == 0 { // a retry was admitted before
 		return errQueueFull
 	}
 	l.queue = append(l.queue, j)
