@@ -1,0 +1,46 @@
+package redislua_test
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/redislua/redislua"
+	"github.com/redislua/redislua/internal/redistest"
+)
+
+func ExampleRunner_Run() {
+	runner, done := redistest.ExampleRunner()
+	defer done()
+
+	takeStock := redislua.NewScript("take_stock", `
+		if tonumber(redis.call('GET', KEYS[1]) or 0) < tonumber(ARGV[1]) then return 'sold out' end
+		return redis.call('DECRBY', KEYS[1], ARGV[1])`)
+
+	fmt.Println(runner.Run(context.Background(), takeStock, []string{"stock:42"}, "2"))
+	// Output: "sold out" <nil>
+}
+
+func ExampleRunner_RunMany() {
+	runner, done := redistest.ExampleRunner()
+	defer done()
+
+	exists := redislua.NewScript("exists", `return {KEYS[1], redis.call('EXISTS', KEYS[1])}`, redislua.Idempotent())
+	for _, result := range runner.RunMany(context.Background(), []redislua.Call{
+		{Script: exists, Keys: []string{"apples"}},
+		{Script: exists, Keys: []string{"pears"}},
+	}) {
+		fmt.Println(result.Reply, result.Err)
+	}
+	// Output:
+	// ["apples" 0] <nil>
+	// ["pears" 0] <nil>
+}
+
+func ExampleRunner_Check() {
+	runner, done := redistest.ExampleRunner()
+	defer done()
+
+	findings, err := runner.Check(context.Background())
+	fmt.Println(findings, err)
+	// Output: [] <nil>
+}
