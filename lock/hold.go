@@ -180,15 +180,15 @@ func (e *errand) missed(result *engine.Result) bool {
 
 // pursue keeps trying in the background, for as long as that could make a
 // difference. An unlock can overtake an acquire that is still on its way; it is
-// then repeated until it has ended the hold or that call's time is up.
+// then repeated, whatever it finds, until that call's time is up.
 func (e *errand) pursue(overtaking bool) {
 	c, request, start := e.hold.core, e.request(), mono.Now()
 	c.Tasks.Go(func() {
 		for pause := 10 * time.Millisecond; ; pause = min(4*pause, 250*time.Millisecond) {
 			age := mono.Since(start)
-			result := c.One(context.Background(), request)
-			early := overtaking && result.Err == nil && result.Reply.At(0).Int != held && age < c.Timeout
-			failed := errors.Is(result.Err, redislua.ErrUnavailable) && age < max(e.hold.request.ttl, aliveFor)
+			err := c.One(context.Background(), request).Err
+			early := overtaking && err == nil && age < c.Timeout
+			failed := errors.Is(err, redislua.ErrUnavailable) && age < max(e.hold.request.ttl, aliveFor)
 			if !early && !failed || !tasks.Sleep(c.Tasks.Context(), pause) {
 				return
 			}

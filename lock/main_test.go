@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -227,7 +228,8 @@ type gate struct {
 	match  atomic.Pointer[string]
 	toStop atomic.Int64 // how many more matching batches wait
 	caught atomic.Int64
-	passed atomic.Int64 // matching batches that have been answered
+	passed atomic.Int64   // matching batches that have been answered
+	late   sync.WaitGroup // the batches that were caught
 	opened chan struct{}
 	end    context.Context
 }
@@ -246,13 +248,19 @@ func (g *gate) stop(n int64, match string) {
 	g.match.Store(&match)
 }
 
-func (g *gate) open() { close(g.opened) }
+// open returns once the batches that were caught have been answered.
+func (g *gate) open() {
+	close(g.opened)
+	g.late.Wait()
+}
 
 func (g *gate) Send(ctx context.Context, addr string, commands []wire.Command) {
 	match := g.match.Load()
 	if match != nil && slices.ContainsFunc(commands, func(c wire.Command) bool { return strings.Contains(c.Key, *match) }) {
 		defer g.passed.Add(1)
 		if g.toStop.Add(-1) >= 0 {
+			g.late.Add(1)
+			defer g.late.Done()
 			g.caught.Add(1)
 			select {
 			case <-g.opened:

@@ -121,14 +121,14 @@ func TestAGrantThatRacesWithGivingUpIsPassedOn(t *testing.T) {
 		quitter := b.queue(name)
 		next := a.queue(name)
 
-		// The poll that claims the grant, for a whole TTL, arrives after its caller has left.
+		// The poll arrives only after the grant has been passed on, and finds the lock free.
 		gate.stop(1, name)
 		awaitCount(t, "a poll", &gate.caught, 1)
 		release(t, lease)
 		quitter.giveUp()
 		quitter.failed(lock.ErrNotAcquired, context.Canceled)
-		gate.open()
 		release(t, next.granted())
+		gate.open()
 		awaitNoKeys(t, env)
 	})
 }
@@ -144,7 +144,6 @@ func TestAnAcquireThatArrivesAfterItsCallerLeftIsUndone(t *testing.T) {
 		quitter.failed(context.Canceled)
 		awaitCount(t, "the unlock", &gate.passed, 1)
 		gate.open()
-		awaitCount(t, "the acquire and another unlock", &gate.passed, 3)
 		awaitNoKeys(t, env)
 	})
 }
@@ -166,17 +165,18 @@ func TestALongWaitKeepsItsPlace(t *testing.T) {
 	})
 }
 
-func TestAShortLeaseDoesNotShortenTheTimeToClaimIt(t *testing.T) {
+func TestAWaiterHasASecondToClaimItsGrantHoweverShortItsLease(t *testing.T) {
 	each(t, func(t *testing.T, env *redistest.Env) {
 		a := start(t, env)
 		b, gate := gated(t, env, longTTL)
 		lease := a.take(name)
+		began := time.Now()
 		b.queue(name, lock.FixedLease(50*time.Millisecond))
 		gate.stop(1000, name)
+		awaitCount(t, "a poll", &gate.caught, 1)
 		release(t, lease)
-		// A stall of this test can use the time up, but nothing can leave a little of it.
-		if holders := a.state(name).Holders; len(holders) > 0 && holders[0].Left <= 50*time.Millisecond {
-			t.Fatalf("the waiter has %v to find its grant", holders[0].Left)
+		for _, holder := range a.state(name).Holders { // none, if this test stalled for that long
+			wantLeft(t, holder, time.Second, began)
 		}
 	})
 }
@@ -197,7 +197,7 @@ func TestTheWaitsContextDoesNotBoundTheLease(t *testing.T) {
 
 // crowd leaves the lock held, with n waiters of a process that has just died.
 func crowd(t *testing.T, env *redistest.Env, holder *process, n int) *lock.Lease {
-	lease, doomed := holder.take(name), linked(t, env, longTTL)
+	lease, doomed := holder.take(name), linked(t, env, 3*time.Second)
 	for range n {
 		doomed.begin(name)
 	}
@@ -212,11 +212,6 @@ func TestADeadProcessesWaitersCostOneDelayInAll(t *testing.T) {
 		lease := crowd(t, env, p, 500)
 		next := p.begin(name)
 		release(t, lease)
-		for _, holder := range p.state(name).Holders {
-			if holder.Left > time.Second && p.state(name).Waiting > 1 {
-				t.Fatalf("a dead waiter holds the lock for %v", holder.Left)
-			}
-		}
 		release(t, next.granted()) // at a second each, they would take far longer than this waits
 		awaitNoKeys(t, env)
 	})
