@@ -89,9 +89,15 @@ func borrowedServer(t *testing.T) string {
 	return "redis://" + server.Addrs()[0]
 }
 
-func TestRunsOnAServerOfItsOwn(t *testing.T) { expectFullRun(t, "") }
+func TestRunsOnAServerOfItsOwn(t *testing.T) {
+	t.Parallel()
+	expectFullRun(t, "")
+}
 
-func TestLeavesABorrowedServerAsItWas(t *testing.T) { expectFullRun(t, borrowedServer(t)) }
+func TestLeavesABorrowedServerAsItWas(t *testing.T) {
+	t.Parallel()
+	expectFullRun(t, borrowedServer(t))
+}
 
 func TestCleansUpWhenInterrupted(t *testing.T) {
 	output, err := runDemo(t, borrowedServer(t), "SIGKILL")

@@ -22,15 +22,15 @@ import (
 // A scale is the size of a run.
 type scale struct {
 	products int
-	rate     int // reads a second, over all instances
+	reads    int // in each period, over all instances
+	period   time.Duration
 	crowd    int // callers in the stampede
-	ttl      time.Duration
 	items    int // in the flash sale
 }
 
 var (
-	full  = scale{products: 1000, rate: 3000, crowd: 400, ttl: 3 * time.Second, items: 1000}
-	quick = scale{products: 50, rate: 200, crowd: 40, ttl: 500 * time.Millisecond, items: 40}
+	full  = scale{products: 1000, reads: 3000, period: time.Second, crowd: 400, items: 1000}
+	quick = scale{products: 50, reads: 200, period: 100 * time.Millisecond, crowd: 40, items: 40}
 )
 
 func main() {

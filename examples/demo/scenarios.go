@@ -22,7 +22,7 @@ type scenario struct {
 func scenarios(s scale) []scenario {
 	random := rand.New(rand.NewPCG(1, 2))
 	popular := rand.NewZipf(random, 1.1, 1, uint64(s.products-1))
-	expiry := s.ttl + time.Second/2
+	ttl, pastExpiry := 3*s.period, 7*s.period/2
 	return []scenario{{
 		name:  "stampede",
 		story: fmt.Sprintf("%d callers ask at once for one product that is not cached", s.crowd),
@@ -31,21 +31,21 @@ func scenarios(s scale) []scenario {
 		kept:    func(b burden) bool { return b.queries == 1 },
 	}, {
 		name:  "unknown ids",
-		story: fmt.Sprintf("%d different ids that do not exist, in 1s", s.rate),
-		ttl:   time.Hour, ids: sequence(s.rate, func(i int) int { return s.products + 1 + i }), over: time.Second,
+		story: fmt.Sprintf("%d different ids that do not exist, in %v", s.reads, s.period),
+		ttl:   time.Hour, ids: sequence(s.reads, func(i int) int { return s.products + 1 + i }), over: s.period,
 		promise: "queries near the filter's rate of false positives",
-		kept:    func(b burden) bool { return float64(b.queries) <= 5*falsePositives*float64(s.rate) },
+		kept:    func(b burden) bool { return float64(b.queries) <= 5*falsePositives*float64(s.reads) },
 	}, {
 		name:  "mass expiry",
-		story: fmt.Sprintf("all products cached together for %v, then %d reads a second for %v", s.ttl, s.rate, expiry),
-		ttl:   s.ttl, warm: true, over: expiry,
-		ids:     sequence(int(expiry.Seconds()*float64(s.rate)), func(int) int { return 1 + random.IntN(s.products) }),
+		story: fmt.Sprintf("all products cached together for %v, then %d reads in %v", ttl, 7*s.reads/2, pastExpiry),
+		ttl:   ttl, warm: true, over: pastExpiry,
+		ids:     sequence(7*s.reads/2, func(int) int { return 1 + random.IntN(s.products) }),
 		promise: "queries within the cap", kept: withinCap,
 	}, {
 		name:  "Redis outage",
-		story: fmt.Sprintf("connections cut and refused, then %d reads in 1s, mostly of popular products", s.rate),
-		ttl:   time.Hour, warm: true, outage: true, over: time.Second,
-		ids:     sequence(s.rate, func(int) int { return 1 + int(popular.Uint64()) }),
+		story: fmt.Sprintf("connections cut and refused, then %d reads in %v, mostly of popular products", s.reads, s.period),
+		ttl:   time.Hour, warm: true, outage: true, over: s.period,
+		ids:     sequence(s.reads, func(int) int { return 1 + int(popular.Uint64()) }),
 		promise: "queries within the cap", kept: withinCap,
 	}}
 }

@@ -26,22 +26,43 @@ type fleet struct {
 	a, b  *instance
 	path  string
 	db    *store.Store
+	node  *testserver.Node
 	redis *redis.Client
 }
 
-func TestTwoInstances(t *testing.T) {
+func startFleet(t *testing.T) *fleet {
+	t.Helper()
 	server, err := testserver.Start(t.Context(), testserver.Spec{})
 	check(t, err)
 	t.Cleanup(server.Stop)
-	f := &fleet{path: filepath.Join(t.TempDir(), "shop.db"), redis: server.Nodes()[0].Client()}
-	defer f.redis.Close()
+	f := &fleet{path: filepath.Join(t.TempDir(), "shop.db"), node: server.Nodes()[0]}
+	f.redis = f.node.Client()
+	t.Cleanup(func() { _ = f.redis.Close() })
 	f.db, err = store.Open(t.Context(), f.path)
 	check(t, err)
-	defer f.db.Close()
+	t.Cleanup(func() { check(t, f.db.Close()) })
 	url := "-redis=redis://" + server.Addrs()[0]
 	f.a = startInstance(t, "-client=goredis", "-db="+f.path, url)
 	f.b = startInstance(t, "-client=rueidis", "-db="+f.path, url)
+	return f
+}
 
+func TestWithoutRedisReadsGoOnAndWritesAreRefused(t *testing.T) {
+	f := startFleet(t)
+	p, path := f.create(t, f.a)
+	f.a.expect(t, http.StatusCreated, "POST", path+"/sale", `{"items":1}`)
+	check(t, f.node.Kill())
+	for _, in := range f.both() {
+		in.expect(t, http.StatusServiceUnavailable, "PUT", path, `{"name":"teapot"}`)
+		in.expect(t, http.StatusServiceUnavailable, "PUT", path+"/orders/1", "")
+		if got := decode[store.Product](t, in.expect(t, http.StatusOK, "GET", path, "")); got != p {
+			t.Errorf("got %v, want %v", got, p)
+		}
+	}
+}
+
+func TestTwoInstances(t *testing.T) {
+	f := startFleet(t)
 	t.Run("writes reach the other's local tier", f.writes)
 	t.Run("pages match the database", f.pages)
 	t.Run("unknown ids stay off the database", f.unknownIDs)
