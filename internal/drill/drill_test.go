@@ -55,7 +55,7 @@ func TestDrills(t *testing.T) {
 	for i, s := range scenarios {
 		t.Run(s.name, func(t *testing.T) {
 			t.Parallel()
-			results[i] = newDrill(t, s).run()
+			newDrill(t, s).run(&results[i])
 		})
 	}
 }
@@ -94,14 +94,16 @@ func forbidLeaks(t *testing.T) {
 	})
 }
 
-func (d *drill) run() result {
+func (d *drill) run(r *result) {
 	ctx, cancel := context.WithCancel(d.Context())
-	stop := func() { cancel(); d.load.Wait() }
-	defer stop()
 	for _, c := range d.clients {
 		c.work(ctx)
 	}
-	r := result{name: d.name}
+	defer func() { // also after a wait that failed, which a violation may explain
+		cancel()
+		d.load.Wait()
+		d.judge(r)
+	}()
 	d.progress()
 	for d.round = range rounds {
 		time.Sleep(calmTime)
@@ -113,9 +115,6 @@ func (d *drill) run() result {
 			d.repair(d)
 		}
 	}
-	stop()
-	d.judge(&r)
-	return r
 }
 
 // recover returns how long it took until every client reached every shard.
@@ -190,7 +189,7 @@ func (d *drill) total(kind event.Kind) (n int) {
 func (d *drill) judge(r *result) {
 	r.excused, r.overrun = d.judgeHolds(d.stalls), d.judgeOverruns(d.stalls)
 	r.calls, r.failed, r.reads, r.writes, r.holds = d.total(called), d.total(failed), d.total(read), d.total(written), len(d.holds)
-	r.peakLoads, r.stall = d.peakLoads, d.stalls.longest()
+	r.name, r.peakLoads, r.stall = d.name, d.peakLoads, d.stalls.longest()
 	if r.peakLoads > maxLoads {
 		d.violate(overCap, "%d at once", r.peakLoads)
 	}

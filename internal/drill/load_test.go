@@ -25,7 +25,7 @@ const (
 func (c *client) work(ctx context.Context) {
 	every := func(mean time.Duration, step func()) {
 		c.drill.load.Go(func() {
-			for tasks.Sleep(ctx, mean/2+rand.N(mean)) {
+			for tasks.Sleep(ctx, time.Duration(c.drill.stalls.slowdown()*float64(mean/2+rand.N(mean)))) {
 				step()
 			}
 		})

@@ -125,11 +125,13 @@ func cutSubscriptions(d *drill) {
 	d.heal()
 	d.expect(d.localClients(), event.LocalHit)()
 
-	noticed = d.expect(d.localClients(), event.SubscriptionLost)
-	for _, c := range d.clients {
-		c.link.CutSubscriptions()
+	for _, c := range d.localClients() {
+		lost := c.count(event.SubscriptionLost)
+		redistest.Eventually(d, patience, "the cut to be noticed", func() bool {
+			c.link.CutSubscriptions()
+			return c.count(event.SubscriptionLost) > lost
+		})
 	}
-	noticed()
 }
 
 // provoke repeats a step until the server has given an error with that code.

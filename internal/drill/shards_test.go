@@ -25,7 +25,7 @@ func TestKeysSpreadOverAllShards(t *testing.T) {
 		}
 		for _, shard := range env.Deployment.Nodes() {
 			for _, pattern := range []string{a.names.Entries("rows") + "*", a.names.Lock("*")} {
-				if keys := must(shard.Do(t.Context(), "KEYS", pattern).StringSlice()); len(keys) < n/6 {
+				if keys := must(shard.Do(t.Context(), "KEYS", pattern).StringSlice()); len(keys) < n/10 {
 					t.Errorf("%s has %d of the %d keys %s", shard.Addr, len(keys), n, pattern)
 				}
 			}

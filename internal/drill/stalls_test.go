@@ -1,6 +1,7 @@
 package drill
 
 import (
+	"sort"
 	"sync"
 	"testing"
 	"time"
@@ -49,12 +50,20 @@ func (s *stalls) around(during span) (total time.Duration) {
 	during = span{during.from.Add(-near), during.to.Add(near)}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, late := range append(s.late, since(s.due)) {
+	first := sort.Search(len(s.late), func(i int) bool { return s.late[i].to.After(during.from) })
+	for _, late := range append(s.late[first:], since(s.due)) {
 		if late.meets(during) {
 			total += max(late.length(), 0)
 		}
 	}
 	return total
+}
+
+// slowdown is the factor by which the load eases off, so that a busy machine still makes progress.
+func (s *stalls) slowdown() float64 {
+	const window, most = time.Second, 6
+	stalled := s.around(since(time.Now().Add(-window)))
+	return min(1+most*stalled.Seconds()/window.Seconds(), most)
 }
 
 func (s *stalls) longest() (longest time.Duration) {

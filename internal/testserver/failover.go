@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 )
 
 // ballastBytes is more than the socket buffers between two nodes hold.
@@ -49,13 +50,19 @@ func (d *Deployment) HandOver(ctx context.Context, replica *Node) error {
 	if d.Spec.Topology == Sentinel {
 		asked, command = d.sentinels[0], []any{"SENTINEL", "FAILOVER", d.MasterName}
 	}
-	if err := poll(ctx, func(ctx context.Context) error { return asked.Do(ctx, command...).Err() }); err != nil {
-		return err
-	}
+	// On a busy machine an attempt can run out of time, and is then abandoned.
+	const attemptTime = 15 * time.Second
+	var began time.Time
 	return poll(ctx, func(ctx context.Context) error {
-		if !d.Promoted(ctx, replica) {
-			return fmt.Errorf("%s has not been promoted", replica.Addr)
+		if d.Promoted(ctx, replica) {
+			return nil
 		}
-		return nil
+		if time.Since(began) > attemptTime {
+			if err := asked.Do(ctx, command...).Err(); err != nil {
+				return err
+			}
+			began = time.Now()
+		}
+		return fmt.Errorf("%s has not been promoted", replica.Addr)
 	})
 }
