@@ -49,7 +49,7 @@ func ExampleLocker_Acquire() {
 	check(first.Release(ctx))
 	second, err := locker.Acquire(ctx, "order:42")
 	check(err)
-	defer second.Release(ctx)
+	defer func() { check(second.Release(ctx)) }()
 
 	fmt.Println("the fence rose:", second.Fence() > first.Fence())
 	// Output: the fence rose: true
@@ -62,7 +62,7 @@ func ExampleLocker_TryAcquire() {
 
 	lease, err := locker.TryAcquire(ctx, "report")
 	check(err)
-	defer lease.Release(ctx)
+	defer func() { check(lease.Release(ctx)) }()
 
 	_, err = locker.TryAcquire(ctx, "report")
 	fmt.Println(errors.Is(err, lock.ErrNotAcquired))
@@ -76,7 +76,7 @@ func ExampleLocker_AcquireAll() {
 
 	lease, err := locker.AcquireAll(ctx, []string{"account:7", "account:3"})
 	check(err)
-	defer lease.Release(ctx)
+	defer func() { check(lease.Release(ctx)) }()
 
 	_, err = locker.TryAcquire(ctx, "account:3")
 	fmt.Println(err)
@@ -107,7 +107,7 @@ func ExampleLocker_Inspect() {
 
 	lease, err := locker.Acquire(ctx, "report")
 	check(err)
-	defer lease.Release(ctx)
+	defer func() { check(lease.Release(ctx)) }()
 
 	state, err := locker.Inspect(ctx, "report")
 	check(err)
@@ -124,11 +124,11 @@ func ExampleLease_Downgrade() {
 	check(err)
 	reader, err := writer.Downgrade(ctx)
 	check(err)
-	defer reader.Release(ctx)
+	defer func() { check(reader.Release(ctx)) }()
 
 	other, err := locker.TryAcquire(ctx, "prices", lock.Shared())
 	check(err)
-	defer other.Release(ctx)
+	defer func() { check(other.Release(ctx)) }()
 	_, err = locker.TryAcquire(ctx, "prices")
 	fmt.Println("two readers, and a writer gets:", err)
 	// Output: two readers, and a writer gets: acquire "prices": lock: not acquired
@@ -155,7 +155,7 @@ func ExampleSegments() {
 	soldOut := []int{0, 1, 3}
 	lease, err := locker.Acquire(ctx, "stock:42", lock.Segments(4, soldOut...))
 	check(err)
-	defer lease.Release(ctx)
+	defer func() { check(lease.Release(ctx)) }()
 
 	fmt.Println("selling from bucket", lease.Segment())
 	// Output: selling from bucket 2

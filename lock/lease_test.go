@@ -73,12 +73,15 @@ func TestALeaseThatWasHandedOverIsRenewedToItsTTL(t *testing.T) {
 func TestRenewalRidesOutPassingErrors(t *testing.T) {
 	each(t, func(t *testing.T, env *redistest.Env) {
 		const ttl = 6 * time.Second
-		p := linked(t, env, ttl)
+		env.OnPrimaries("ACL", "SETUSER", env.Prefix, "on", ">secret", "~*", "+@all")
+		p := linked(t, env, ttl, redistest.User(env.Prefix, "secret"))
 		lease := p.take(name)
 		end := time.After(ttl)
-		p.link.Refuse()
+		// The Runner re-sends after a broken connection, but leaves a refusal to the watchdog.
+		env.OnPrimaries("ACL", "SETUSER", env.Prefix, "-@scripting")
+		p.link.Cut()
 		time.Sleep(ttl/3 + 300*time.Millisecond)
-		p.link.Heal()
+		env.OnPrimaries("ACL", "SETUSER", env.Prefix, "+@scripting")
 		<-end
 		must(t, context.Cause(lease.Context()))
 		release(t, lease)

@@ -73,7 +73,7 @@ func TestAReleaseThatCannotReachRedisSaysSoAndKeepsTrying(t *testing.T) {
 		wantOnly(t, lease.Release(t.Context()), redislua.ErrUnavailable, lock.ErrLost)
 		p.link.Heal()
 		awaitNoKeys(t, env)
-		release(t, lease)
+		redistest.Eventually(t, patience, "a repeat to succeed", func() bool { return lease.Release(t.Context()) == nil })
 	})
 }
 
