@@ -11,7 +11,7 @@ import (
 	"github.com/redislua/redislua/internal/keyspace"
 )
 
-// Forever, as a TTL, keeps an entry until it is invalidated or evicted.
+// Forever is the TTL that keeps an entry until it is invalidated or evicted.
 const Forever time.Duration = math.MaxInt64
 
 // Limits.
@@ -139,7 +139,7 @@ func (c *Config[K, V]) ttl() time.Duration { return cmp.Or(c.TTL, 5*time.Minute)
 
 func (c *Config[K, V]) checkRanges() error {
 	if err := keyspace.CheckName(c.Name); err != nil {
-		return fmt.Errorf("Name %w", err)
+		return fmt.Errorf("%s %w", "Name", err)
 	}
 	return cmp.Or(
 		checkTTL("TTL", c.ttl()),

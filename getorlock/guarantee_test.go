@@ -65,7 +65,7 @@ func TestALateRefreshIsRefused(t *testing.T) {
 	eachWrite(t, func(t *testing.T, w *world, write func(*cache)) {
 		reader := w.process(config{TTL: time.Hour, StaleWhile: time.Hour})
 		w.gets(reader, "k", "old")
-		w.age("k", time.Hour)
+		w.age(time.Hour)
 		held, stale := w.heldGet(reader)
 		stale.gives("old")
 		write(w.process(config{}))

@@ -19,7 +19,7 @@ import (
 
 func TestMain(m *testing.M) {
 	// These tests mostly wait, so run more at once than there are cores. A -parallel flag still decides.
-	if err := flag.Set("test.parallel", "12"); err != nil {
+	if err := flag.Set("test.parallel", "8"); err != nil {
 		panic(err)
 	}
 	redistest.Main(m)
@@ -78,9 +78,9 @@ func (w *world) linked(c config, opts ...redistest.Option) (*cache, *faultnet.Li
 }
 
 // cutOff is a process that cannot reach Redis.
-func (w *world) cutOff(c config, opts ...redistest.Option) (*cache, *faultnet.Link) {
+func (w *world) cutOff(c config) (*cache, *faultnet.Link) {
 	w.t.Helper()
-	cut, link := w.linked(c, opts...)
+	cut, link := w.linked(c)
 	link.Refuse()
 	return cut, link
 }
@@ -306,14 +306,14 @@ func (w *world) awaited() {
 	until(w.t, "a waiter", func() bool { s := w.stored("k"); return len(s) > marks && s[marks]%2 == 1 })
 }
 
-// age makes an entry older, as the passing of time would.
-func (w *world) age(key string, by time.Duration) {
+// age makes the entry of "k" older, as the passing of time would.
+func (w *world) age(by time.Duration) {
 	w.t.Helper()
 	const script = `
 		local written, fresh_until = struct.unpack('>I6I6', redis.call('GETRANGE', KEYS[1], 4, 15))
 		redis.call('SETRANGE', KEYS[1], 4, struct.pack('>I6I6', written - ARGV[1], fresh_until - ARGV[1]))
 		return redis.call('PEXPIRE', KEYS[1], redis.call('PTTL', KEYS[1]) - ARGV[1])`
-	must(w.t, w.Admin.Eval(w.ctx, script, []string{w.entry(key)}, by.Milliseconds()).Err())
+	must(w.t, w.Admin.Eval(w.ctx, script, []string{w.entry("k")}, by.Milliseconds()).Err())
 }
 
 // tally counts a Runner's events.

@@ -80,14 +80,17 @@ func TestOnASilentLinkLocalCopiesEndWithinTwoSeconds(t *testing.T) {
 
 func TestAReconnectFlushesTheLocalTier(t *testing.T) {
 	each(t, func(t *testing.T, w *world) {
-		reader, link := w.linked(config{Local: local})
+		events, hook := newTally()
+		reader, link := w.linked(config{Local: local}, hook)
 		writer := w.process(config{})
 		w.keptLocally(reader, "k")
 		link.DropMessages(true)
 		must(t, writer.Set(w.ctx, "k", "new"))
 		link.CutSubscriptions()
 		link.Heal()
-		w.follows(reader)
+		until(t, "the loss to be noticed", func() bool { return events.of(event.SubscriptionLost) > 0 })
+		w.keptLocally(reader, "missing")
+		w.gets(reader, "k", "new")
 	})
 }
 
@@ -174,7 +177,7 @@ func TestSlidingAndRefreshWorkThroughTheLocalTier(t *testing.T) {
 			if c.SlideUpTo > 0 {
 				due = 15 * time.Minute
 			}
-			w.age("k", due-300*time.Millisecond)
+			w.age(due-300*time.Millisecond)
 			until(t, "a new TTL", func() bool { w.gets(cached, "k", "old"); return w.ttl("k") > 50*time.Minute })
 		}
 	})

@@ -56,7 +56,7 @@ func TestEitherLoaderServesBothCalls(t *testing.T) {
 }
 
 func TestOverlappingBatchesDoNotDeadlock(t *testing.T) {
-	each(t, func(t *testing.T, w *world) {
+	each(t, func(_ *testing.T, w *world) {
 		keys := w.insert(200)
 		var batches []*call
 		for i, c := range w.fleet(4) {

@@ -108,7 +108,7 @@ func TestAFailingDatabaseOpensItsBreakerWhileStaleValuesAndFallbacksServe(t *tes
 			return "fallback", nil
 		}}, hook)
 		w.gets(c, "k", "old")
-		w.age("k", time.Hour)
+		w.age(time.Hour)
 		w.failing.Store(true)
 		for range 30 {
 			w.getFails(c, "row0", errDatabase)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/redislua/redislua"
 	"github.com/redislua/redislua/event"
 	"github.com/redislua/redislua/internal/mono"
 )
@@ -90,6 +91,9 @@ func (c *Cache[K, V]) writing(ctx context.Context, redisKey string) bool {
 	return c.turns.busy.Load() > 0 && ctx.Value(updatingKey{c.protocol, redisKey}) != nil
 }
 
+// maxSlowGrants is how often an Update asks for a lease that arrives half spent.
+const maxSlowGrants = 3
+
 // beginWrite waits for the key's write lease.
 func (c *Cache[K, V]) beginWrite(ctx context.Context, u *updating[K]) error {
 	// The row must not be hidden if the process dies between the commit and the add that follows it.
@@ -98,7 +102,7 @@ func (c *Cache[K, V]) beginWrite(ctx context.Context, u *updating[K]) error {
 	}
 	bell := doorbell{hub: c.core.Hub}
 	defer bell.remove()
-	for {
+	for slowGrants := 0; slowGrants < maxSlowGrants; {
 		from, listening := mono.Now(), c.core.Hub.Live()
 		u.token = newToken()
 		got := c.core.One(ctx, c.protocol.beginWrite(u.entry, u.token))
@@ -110,7 +114,10 @@ func (c *Cache[K, V]) beginWrite(ctx context.Context, u *updating[K]) error {
 			return err
 		}
 		switch {
-		case granted && (got.Resent || mono.Since(from) > leaseTTL/2): // see decide; or little of it is left
+		case granted && mono.Since(from) > leaseTTL/2: // little of it is left
+			slowGrants++
+			fallthrough
+		case granted && got.Resent: // see decide
 			c.core.One(ctx, u.abandon(false))
 		case granted:
 			u.keep(u, from)
@@ -121,4 +128,5 @@ func (c *Cache[K, V]) beginWrite(ctx context.Context, u *updating[K]) error {
 			bell.wait(ctx, listening, time.Hour)
 		}
 	}
+	return fmt.Errorf("%w: it answers too slowly to keep a lease of %v", redislua.ErrUnavailable, leaseTTL)
 }

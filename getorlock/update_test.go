@@ -41,12 +41,11 @@ func TestUpdateStoresItsResultOrItsDeletion(t *testing.T) {
 func TestWritersOfOneKeyTakeTurns(t *testing.T) {
 	each(t, func(t *testing.T, w *world) {
 		var count atomic.Int64
-		increment := func(context.Context) (string, error) {
+		increment := func(ctx context.Context) (string, error) {
 			n := count.Load() + 1
 			time.Sleep(time.Millisecond)
 			count.Store(n)
-			w.commit("k", fmt.Sprint(n))
-			return fmt.Sprint(n), nil
+			return w.writes(fmt.Sprint(n))(ctx)
 		}
 		var updates []*call
 		fleet := w.fleet(3)
@@ -136,6 +135,16 @@ func TestUpdateFailsBeforeTheWriteWithoutRedis(t *testing.T) {
 		_, err := cut.Update(w.ctx, "k", w.writes("new"))
 		is(t, err, redislua.ErrUnavailable)
 		w.gets(cut, "k", "old")
+	})
+}
+
+func TestUpdateGivesUpOnALinkTooSlowForItsLease(t *testing.T) {
+	each(t, func(t *testing.T, w *world) {
+		c, link := w.practised()
+		link.Delay(1010 * time.Millisecond)
+		_, err := c.Update(w.ctx, "k", w.writes("new"))
+		is(t, err, redislua.ErrUnavailable)
+		link.Heal()
 	})
 }
 

@@ -40,7 +40,7 @@ func TestAnyKeyAndValueRoundTrip(t *testing.T) {
 }
 
 func TestIntegerAndTextKeysNeedNoSetUp(t *testing.T) {
-	each(t, func(t *testing.T, w *world) {
+	each(t, func(_ *testing.T, w *world) {
 		keysStayApart(w, "signed", rapid.Int64())
 		keysStayApart(w, "unsigned", rapid.Uint64())
 		keysStayApart(w, "text", rapid.Map(rapid.Byte(), func(b byte) netip.Addr { return netip.AddrFrom4([4]byte{127, 0, 0, b}) }))
