@@ -76,7 +76,7 @@ var trials = []string{
 	"EVALSHA 0 0", "EVAL return 0", "TIME", "INFO server", "WAIT 0 0", "SCAN 0 COUNT 1",
 	"GET K", "MGET K", "SET K v XX", "GETRANGE K 0 0", "SETRANGE K -1 v", "STRLEN K",
 	"DEL K", "UNLINK K", "EXISTS K", "RENAME K K", "PTTL K", "PEXPIRE K 1", "PERSIST K",
-	"HGET K f", "HMGET K f", "HSET K f v f", "HDEL K f",
+	"HGET K f", "HMGET K f", "HSET K f v f", "HSETNX K f v", "HDEL K f",
 	"SETBIT K -1 0", "BITCOUNT K", "BITOP OR K K",
 }
 

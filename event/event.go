@@ -14,8 +14,8 @@ type Hook func(context.Context, Event)
 // Event is something that happened.
 type Event struct {
 	Kind Kind
-	// Name is the cache, filter or Cluster node concerned. There are few of
-	// these, so it suits a metric's label. It is empty for locks.
+	// Name is the cache, filter or Cluster node concerned, or a lock's mode:
+	// exclusive, shared, segment or once. It suits a metric's label.
 	Name string
 	// Key is the cache key or lock name, if the event concerns just one.
 	// It does not suit a label.

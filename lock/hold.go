@@ -148,7 +148,7 @@ func (h *hold) revoked() error {
 }
 
 func (h *hold) report(loss error) {
-	h.core.Reporter.Warn(context.Background(), event.Event{Kind: event.LockLost, Key: h.name, Err: loss})
+	h.core.Reporter.Warn(context.Background(), event.Event{Kind: event.LockLost, Name: h.request.kind(), Key: h.name, Err: loss})
 }
 
 // An errand is an unlock or a downgrade that has to reach the server.

@@ -29,8 +29,7 @@ func builtin(name string) *engine.Script { return (*engine.Script)(redislua.Buil
 // for concurrent use, and stops with its Runner.
 type Locker struct {
 	core  *core.Core
-	plain request  // that of a call without options
-	terms []string // acquire.lua's first arguments for it
+	plain request // that of a call without options
 
 	mu    sync.Mutex
 	rooms map[string]*room // by key
@@ -48,8 +47,7 @@ func New(r *redislua.Runner, c Config) (*Locker, error) {
 	}
 	return &Locker{
 		core:  inside,
-		plain: request{ttl: ttl, mode: exclusiveMode},
-		terms: []string{inside.Hub.Inbox(), engine.Millis(ttl)},
+		plain: request{ttl: ttl, mode: exclusiveMode, millis: engine.Millis(ttl)},
 		rooms: map[string]*room{},
 	}, nil
 }
@@ -57,7 +55,11 @@ func New(r *redislua.Runner, c Config) (*Locker, error) {
 // Acquire waits for its turn and returns a lease, which must be released. The
 // context bounds only the wait; the lease's context has its values.
 func (l *Locker) Acquire(ctx context.Context, name string, opts ...Option) (*Lease, error) {
-	return l.acquire(ctx, []string{name}, l.core.Keys.Lock, opts)
+	r, err := l.request(opts)
+	if err != nil {
+		return nil, err
+	}
+	return l.acquire(ctx, []string{name}, r)
 }
 
 // TryAcquire is Acquire without waiting. It does not pass those who wait.
@@ -72,7 +74,11 @@ func (l *Locker) AcquireAll(ctx context.Context, names []string, opts ...Option)
 	if len(names) == 0 || len(names) > maxNames {
 		return nil, fmt.Errorf("lock: AcquireAll got %d names; it takes between 1 and %d", len(names), maxNames)
 	}
-	return l.acquire(ctx, slices.Compact(slices.Sorted(slices.Values(names))), l.core.Keys.Lock, opts)
+	r, err := l.request(opts)
+	if err != nil {
+		return nil, err
+	}
+	return l.acquire(ctx, slices.Compact(slices.Sorted(slices.Values(names))), r)
 }
 
 // Do runs fn under the lock, and releases it however fn ends. The context that
@@ -98,7 +104,7 @@ func (l *Locker) Do(ctx context.Context, name string, fn func(context.Context, *
 // dies before that, the next caller runs it again; so fn's effects should be
 // one transaction that tolerates a repeat. Ids are separate from lock names.
 func (l *Locker) Once(ctx context.Context, id string, remember time.Duration, fn func(context.Context) error, opts ...Option) error {
-	r, err := l.request(opts)
+	r, err := l.request(append(slices.Clip(opts), func(r *request) { r.once = true }))
 	switch {
 	case err != nil:
 		return err
@@ -109,7 +115,7 @@ func (l *Locker) Once(ctx context.Context, id string, remember time.Duration, fn
 	case r.mode != exclusiveMode || r.reentrant:
 		return errors.New("lock: Once does not take Shared, Segments or Reentrant")
 	}
-	lease, err := l.acquire(ctx, []string{id}, l.core.Keys.Once, opts)
+	lease, err := l.acquire(ctx, []string{id}, r)
 	if err != nil {
 		return err
 	}
@@ -124,11 +130,7 @@ func (l *Locker) Once(ctx context.Context, id string, remember time.Duration, fn
 
 var errNoFunction = errors.New("lock: the function is nil")
 
-func (l *Locker) acquire(ctx context.Context, names []string, key func(string) string, opts []Option) (*Lease, error) {
-	r, err := l.request(opts)
-	if err != nil {
-		return nil, err
-	}
+func (l *Locker) acquire(ctx context.Context, names []string, r *request) (*Lease, error) {
 	for _, name := range names {
 		if err := keyspace.CheckName(name); err != nil {
 			return nil, fmt.Errorf("lock: the name %w", err)
@@ -140,7 +142,7 @@ func (l *Locker) acquire(ctx context.Context, names []string, key func(string) s
 		expired = time.After(r.patience)
 	}
 	for i, name := range names {
-		err := l.take(ctx, lease, name, key(name), r, expired)
+		err := l.take(ctx, lease, name, r, expired)
 		if err == nil && i == len(names)-1 {
 			err = lease.lost()
 		}
@@ -153,12 +155,16 @@ func (l *Locker) acquire(ctx context.Context, names []string, key func(string) s
 }
 
 // take adds one lock to the lease.
-func (l *Locker) take(ctx context.Context, lease *Lease, name, key string, r *request, expired <-chan time.Time) error {
+func (l *Locker) take(ctx context.Context, lease *Lease, name string, r *request, expired <-chan time.Time) error {
 	if l.core.Closed() {
 		return redislua.ErrClosed
 	}
 	if err := ctx.Err(); err != nil {
 		return fmt.Errorf("%w: %w", ErrNotAcquired, err)
+	}
+	key := l.core.Keys.Lock(name)
+	if r.once {
+		key = l.core.Keys.Once(name)
 	}
 	if h := lease.outer.find(l.core, key); h != nil {
 		if entered, err := h.reenter(lease, r); entered || err != nil {

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/redislua/redislua/internal/engine"
 )
 
 // Limits.
@@ -67,9 +69,9 @@ type request struct {
 	segments             int
 	skip                 []int
 
-	shared, reentrant, segmented, fixed, limited, bounded bool
+	shared, reentrant, segmented, fixed, limited, bounded, once bool
 
-	mode string // as acquire.lua takes it
+	mode, millis string // as acquire.lua takes them
 }
 
 const (
@@ -104,10 +106,25 @@ func (l *Locker) request(opts []Option) (*request, error) {
 	case r.segmented:
 		r.mode, err = segmentMode(r.segments, r.skip)
 	}
+	r.millis = engine.Millis(r.ttl)
 	return &r, err
 }
 
 func (r *request) waits() bool { return !r.bounded || r.patience > 0 }
+
+// kind names the mode for events.
+func (r *request) kind() string {
+	switch {
+	case r.once:
+		return "once"
+	case r.shared:
+		return "shared"
+	case r.segmented:
+		return "segment"
+	default:
+		return "exclusive"
+	}
+}
 
 // heavy reports whether the lock's scripts take too long to be merged.
 func (r *request) heavy() bool { return r.segments > 64 }

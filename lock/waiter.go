@@ -41,16 +41,13 @@ type waiter struct {
 func (w *waiter) acquire(ctx context.Context) (terms watchdog.Terms, err error) {
 	c, h := w.locker.core, w.hold
 	start := mono.Now()
-	if h.request.waits() {
-		// A grant's message can overtake the reply that says to wait for it.
-		w.seat = &seat{signals: make(chan string, 2), passable: len(h.request.skip) > 0}
-		c.Hub.Listen(h.id, w.seat.signals)
-		defer c.Hub.Ignore(h.id, w.seat.signals)
-	}
 	terms, err = w.await(ctx)
-	w.locker.stand(w.seat, false)
+	if w.seat != nil {
+		c.Hub.Ignore(h.id, w.seat.signals)
+		w.locker.stand(w.seat, false)
+	}
 	if c.Reporter.Hooked() {
-		c.Reporter.Emit(ctx, event.Event{Kind: event.LockWait, Key: h.name, Duration: mono.Since(start), Err: err})
+		c.Reporter.Emit(ctx, event.Event{Kind: event.LockWait, Name: h.request.kind(), Key: h.name, Duration: mono.Since(start), Err: err})
 	}
 	return terms, err
 }
@@ -84,6 +81,10 @@ func (w *waiter) await(ctx context.Context) (watchdog.Terms, error) {
 			return watchdog.Terms{}, ErrAlreadyDone
 		}
 
+		if w.seat == nil {
+			w.seat = &seat{signals: make(chan string, 2), passable: len(h.request.skip) > 0}
+			w.locker.core.Hub.Listen(h.id, w.seat.signals)
+		}
 		change := time.Duration(reply.At(2).Int) * time.Millisecond
 		w.locker.sit(h.key, w.seat, reply.At(1).Int, pollAfter(listening, change))
 		details, err := w.pause(ctx)
@@ -116,16 +117,12 @@ func (w *waiter) failed(result engine.Result) error {
 
 func (w *waiter) request(now mono.Time) engine.Request {
 	h, r := w.hold, w.hold.request
-	request := engine.Request{
-		Script: acquireScript, Key: h.key, Shared: w.locker.terms, Args: []string{h.id, r.mode, ""},
-		Confirm: true, Alone: r.heavy(),
+	args := []string{w.locker.core.Hub.Inbox(), r.millis, r.mode, "", h.id}
+	if r.waits() {
+		// Rounded down, so that concurrent calls have the same stamp and can merge.
+		args[3] = strconv.FormatInt(int64(now.Truncate(16*time.Millisecond)), 32)
 	}
-	if r.ttl != w.locker.plain.ttl {
-		request.Shared = []string{w.locker.terms[0], engine.Millis(r.ttl)}
-	}
-	if w.seat != nil {
-		request.Args[2] = strconv.FormatInt(int64(now), 32)
-	}
+	request := engine.Request{Script: acquireScript, Key: h.key, Shared: args[:4], Args: args[4:], Confirm: true, Alone: r.heavy()}
 	if w.seated() {
 		request.Lane = engine.Urgent
 	}

@@ -2,13 +2,13 @@
 -- at least one waiter of each process must do so every 1000 ms, or all count as dead.
 --
 -- KEYS   locks
--- ARGV   inbox (the process's channel), ttl (ms), then for each key:
---        id     a uuid for this hold
+-- ARGV   inbox (the process's channel), ttl (ms),
 --        mode   x exclusive, s shared, or segments: their number and those to skip, as '8,2,5'
 --        stamp  '' to give up at once if the lock is taken; else the caller's own
 --               time, which comes back in the message '<id> <fence> <segment> <stamp>'
 --               that tells of a grant lasting 1000 ms from then. The message
 --               '<id>' asks the waiter to poll.
+--        then for each key an id: a uuid for this hold
 -- Reply  for each key, a status and two details:
 --        1 HELD    fence, segment; the hold lasts ttl
 --        2 QUEUED  arrival number, ms after which polling may find a change
@@ -20,15 +20,35 @@ local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 local now_us = time[1] * 1000000 + time[2]
 
--- A lock is a hash. '#state' is version, serial, expires, the number of waiters,
+-- A lock that nobody else has asked for is a hash with only '#state': this
+-- version and form, the fence, the deadline, and then its exclusive holder's id.
+local SOLE = '\1s'
+local GRANT = '>I7I6'
+local EXCLUSIVE = 'x'
+-- end of shared
+
+local HELD, QUEUED, BUSY, DONE = 1, 2, 3, 4
+local inbox, ttl, mode, stamp = ARGV[1], tonumber(ARGV[2]), ARGV[3], ARGV[4]
+
+-- Free locks come first, since they need nothing of what follows.
+local reply, taken = {}, false
+local grant_prefix = SOLE .. struct.pack(GRANT, now_us, now + ttl)
+for i, key in ipairs(KEYS) do
+  local free = mode == EXCLUSIVE and redis.pcall('HSETNX', key, '#state', grant_prefix .. ARGV[i + 4]) == 1
+  if free then redis.call('PEXPIRE', key, ARGV[2]) else taken = true end
+  reply[3 * i - 2], reply[3 * i - 1], reply[3 * i] = free and HELD, now_us, 0
+end
+if not taken then return reply end
+
+-- shared: lock (placed by go generate; edit internal/luagen/shared)
+-- Otherwise '#state' is version and form, serial, expires, the number of waiters,
 -- the newest holder, and the first and last waiter. Each holder and waiter is a
 -- record under its id, linked to its neighbours, so that no step depends on how
 -- many there are. '#<inbox>' tells until when a process with waiters is known to live.
-local STATE = '>BI7I6I4sss'
+local STATE = '>c2I7I6I4sss'
 local RECORD = '>BI7I6I2ssss' -- held, number, time, segment, mode, prev, next, inbox
 local PROCESS = '>I6I4s' -- alive_until, waiters, stamp
-local VERSION = 1
-local EXCLUSIVE = 'x'
+local FULL = '\1f'
 local SHARED = 's'
 local ALIVE_MS = 1000
 
@@ -46,8 +66,14 @@ local function open(key, id)
   local lock = {key = key, stored = fields[1], done_until = tonumber(fields[2]) or 0, serial = 0, expires = 0,
     waiters = 0, holder = '', first = '', last = '',
     records = {[''] = false, [id] = false}, processes = {}, changed = {}, fields = {}}
-  if lock.stored then
-    if lock.stored:byte() ~= VERSION then error('the lock was written by a newer version of redislua', 0) end
+  local form = lock.stored and lock.stored:sub(1, 2)
+  if form == SOLE then
+    lock.serial, lock.expires = struct.unpack(GRANT, lock.stored, 3)
+    lock.holder = lock.stored:sub(16)
+    lock.changed[lock.holder], lock.records[lock.holder] = true, {id = lock.holder, held = true, number = lock.serial,
+      time = lock.expires, segment = 0, mode = EXCLUSIVE, prev = '', next = '', inbox = ''}
+  elseif form then
+    if form ~= FULL then error('the lock was written by a newer version of redislua', 0) end
     lock.serial, lock.expires, lock.waiters, lock.holder, lock.first, lock.last =
       select(2, struct.unpack(STATE, lock.stored))
     lock.records[id] = decode(id, fields[3])
@@ -221,7 +247,7 @@ local function save(lock)
   end
   local gone = {}
   local kept = {'#state',
-    struct.pack(STATE, VERSION, lock.serial, lock.expires, lock.waiters, lock.holder, lock.first, lock.last)}
+    struct.pack(STATE, FULL, lock.serial, lock.expires, lock.waiters, lock.holder, lock.first, lock.last)}
   for field, bytes in pairs(fields) do
     if bytes then kept[#kept + 1], kept[#kept + 2] = field, bytes else gone[#gone + 1] = field end
   end
@@ -235,10 +261,7 @@ local function save(lock)
 end
 -- end of shared
 
-local HELD, QUEUED, BUSY, DONE = 1, 2, 3, 4
-local inbox, ttl = ARGV[1], tonumber(ARGV[2])
-
-local function request(lock, id, mode, stamp)
+local function request(lock, id)
   local record = get(lock, id)
   if record and (lock.done_until > now or record.held and not holding(record)) then
     remove(lock, record)
@@ -269,11 +292,11 @@ local function request(lock, id, mode, stamp)
   return QUEUED, record.number, not more and holder and holder.time - now or 0
 end
 
-local reply = {}
 for i, key in ipairs(KEYS) do
-  local id = ARGV[3 * i]
-  local lock = open(key, id)
-  reply[3 * i - 2], reply[3 * i - 1], reply[3 * i] = request(lock, id, ARGV[3 * i + 1], ARGV[3 * i + 2])
-  save(lock)
+  if not reply[3 * i - 2] then
+    local lock = open(key, ARGV[i + 4])
+    reply[3 * i - 2], reply[3 * i - 1], reply[3 * i] = request(lock, ARGV[i + 4])
+    save(lock)
+  end
 end
 return reply

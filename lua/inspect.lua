@@ -9,14 +9,20 @@
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 
--- A lock is a hash. '#state' is version, serial, expires, the number of waiters,
+-- A lock that nobody else has asked for is a hash with only '#state': this
+-- version and form, the fence, the deadline, and then its exclusive holder's id.
+local SOLE = '\1s'
+local GRANT = '>I7I6'
+
+-- Otherwise '#state' is version and form, serial, expires, the number of waiters,
 -- the newest holder, and the first and last waiter. Each holder and waiter is a
 -- record under its id, linked to its neighbours, so that no step depends on how
 -- many there are. '#<inbox>' tells until when a process with waiters is known to live.
-local STATE = '>BI7I6I4sss'
+local STATE = '>c2I7I6I4sss'
 local RECORD = '>BI7I6I2ssss' -- held, number, time, segment, mode, prev, next, inbox
 local PROCESS = '>I6I4s' -- alive_until, waiters, stamp
-local VERSION = 1
+local FULL = '\1f'
+local EXCLUSIVE = 'x'
 
 local function decode(id, bytes)
   if not bytes then return false end
@@ -32,8 +38,14 @@ local function open(key, id)
   local lock = {key = key, stored = fields[1], done_until = tonumber(fields[2]) or 0, serial = 0, expires = 0,
     waiters = 0, holder = '', first = '', last = '',
     records = {[''] = false, [id] = false}, processes = {}, changed = {}, fields = {}}
-  if lock.stored then
-    if lock.stored:byte() ~= VERSION then error('the lock was written by a newer version of redislua', 0) end
+  local form = lock.stored and lock.stored:sub(1, 2)
+  if form == SOLE then
+    lock.serial, lock.expires = struct.unpack(GRANT, lock.stored, 3)
+    lock.holder = lock.stored:sub(16)
+    lock.changed[lock.holder], lock.records[lock.holder] = true, {id = lock.holder, held = true, number = lock.serial,
+      time = lock.expires, segment = 0, mode = EXCLUSIVE, prev = '', next = '', inbox = ''}
+  elseif form then
+    if form ~= FULL then error('the lock was written by a newer version of redislua', 0) end
     lock.serial, lock.expires, lock.waiters, lock.holder, lock.first, lock.last =
       select(2, struct.unpack(STATE, lock.stored))
     lock.records[id] = decode(id, fields[3])

@@ -6,18 +6,37 @@
 -- Replay changes nothing and answers 0; a caller that sent it twice knows that
 -- from its own clock.
 -- shared: lock (placed by go generate; edit internal/luagen/shared)
+-- A lock that nobody else has asked for is a hash with only '#state': this
+-- version and form, the fence, the deadline, and then its exclusive holder's id.
+local SOLE = '\1s'
+-- end of shared
+
+local remember = tonumber(ARGV[1])
+
+-- Locks that nobody else has asked for come first, since they need nothing of what follows.
+local reply, unwanted = {}, {}
+for i, key in ipairs(KEYS) do
+  local state = remember == 0 and redis.call('HGET', key, '#state')
+  reply[i] = state and state:sub(1, 2) == SOLE and state:sub(16) == ARGV[i + 1] and 1
+  if reply[i] then unwanted[#unwanted + 1] = key end
+end
+if #unwanted > 0 then redis.call('DEL', unpack(unwanted)) end
+if #unwanted == #KEYS then return reply end
+
+-- shared: lock (placed by go generate; edit internal/luagen/shared)
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 local now_us = time[1] * 1000000 + time[2]
+local GRANT = '>I7I6'
 
--- A lock is a hash. '#state' is version, serial, expires, the number of waiters,
+-- Otherwise '#state' is version and form, serial, expires, the number of waiters,
 -- the newest holder, and the first and last waiter. Each holder and waiter is a
 -- record under its id, linked to its neighbours, so that no step depends on how
 -- many there are. '#<inbox>' tells until when a process with waiters is known to live.
-local STATE = '>BI7I6I4sss'
+local STATE = '>c2I7I6I4sss'
 local RECORD = '>BI7I6I2ssss' -- held, number, time, segment, mode, prev, next, inbox
 local PROCESS = '>I6I4s' -- alive_until, waiters, stamp
-local VERSION = 1
+local FULL = '\1f'
 local EXCLUSIVE = 'x'
 local SHARED = 's'
 local ALIVE_MS = 1000
@@ -36,8 +55,14 @@ local function open(key, id)
   local lock = {key = key, stored = fields[1], done_until = tonumber(fields[2]) or 0, serial = 0, expires = 0,
     waiters = 0, holder = '', first = '', last = '',
     records = {[''] = false, [id] = false}, processes = {}, changed = {}, fields = {}}
-  if lock.stored then
-    if lock.stored:byte() ~= VERSION then error('the lock was written by a newer version of redislua', 0) end
+  local form = lock.stored and lock.stored:sub(1, 2)
+  if form == SOLE then
+    lock.serial, lock.expires = struct.unpack(GRANT, lock.stored, 3)
+    lock.holder = lock.stored:sub(16)
+    lock.changed[lock.holder], lock.records[lock.holder] = true, {id = lock.holder, held = true, number = lock.serial,
+      time = lock.expires, segment = 0, mode = EXCLUSIVE, prev = '', next = '', inbox = ''}
+  elseif form then
+    if form ~= FULL then error('the lock was written by a newer version of redislua', 0) end
     lock.serial, lock.expires, lock.waiters, lock.holder, lock.first, lock.last =
       select(2, struct.unpack(STATE, lock.stored))
     lock.records[id] = decode(id, fields[3])
@@ -208,7 +233,7 @@ local function save(lock)
   end
   local gone = {}
   local kept = {'#state',
-    struct.pack(STATE, VERSION, lock.serial, lock.expires, lock.waiters, lock.holder, lock.first, lock.last)}
+    struct.pack(STATE, FULL, lock.serial, lock.expires, lock.waiters, lock.holder, lock.first, lock.last)}
   for field, bytes in pairs(fields) do
     if bytes then kept[#kept + 1], kept[#kept + 2] = field, bytes else gone[#gone + 1] = field end
   end
@@ -222,12 +247,9 @@ local function save(lock)
 end
 -- end of shared
 
-local remember = tonumber(ARGV[1])
-
-local reply = {}
-for i, key in ipairs(KEYS) do
-  local lock, record = open(key, ARGV[i + 1])
-  reply[i] = holding(record) and 1 or 0
+local function unlock(key, id)
+  local lock, record = open(key, id)
+  local held = holding(record)
   if record then
     if record.held then sweep(lock, record) end
     remove(lock, record)
@@ -238,5 +260,10 @@ for i, key in ipairs(KEYS) do
   end
   advance(lock)
   save(lock)
+  return held and 1 or 0
+end
+
+for i, key in ipairs(KEYS) do
+  reply[i] = reply[i] or unlock(key, ARGV[i + 1])
 end
 return reply

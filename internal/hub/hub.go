@@ -35,6 +35,7 @@ type Hub struct {
 
 	mu        sync.RWMutex
 	listeners map[string][]chan<- string
+	early     map[string]string // inbox messages that overtook the reply that says to listen
 	watchers  map[string][]Watcher
 	restart   context.CancelCauseFunc // ends the current subscription
 }
@@ -44,6 +45,7 @@ func New(e *engine.Engine, group *tasks.Group, wake, inbox string) *Hub {
 	return &Hub{
 		engine: e, tasks: group, wake: wake, inbox: inbox,
 		listeners: map[string][]chan<- string{},
+		early:     map[string]string{},
 		watchers:  map[string][]Watcher{},
 	}
 }
@@ -64,10 +66,15 @@ func (h *Hub) Connect() bool {
 func (h *Hub) Live() bool { return h.live.Load() }
 
 // Listen sends the details of the topic's messages to c, dropping those for which c has no room.
+// It begins with an inbox message that came shortly before, if there was one.
 func (h *Hub) Listen(topic string, c chan<- string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.listeners[topic] = append(h.listeners[topic], c)
+	if details, ok := h.early[topic]; ok {
+		delete(h.early, topic)
+		offer(c, details)
+	}
 }
 
 // Ignore undoes Listen.
@@ -100,23 +107,39 @@ func (h *Hub) HeardUntil() mono.Time { return mono.Time(h.heard.Load()) }
 
 // Deliver passes on a message, from the server or from this process itself.
 func (h *Hub) Deliver(channel, message string) {
-	h.mu.RLock()
-	defer h.mu.RUnlock()
-	topic, details := message, ""
 	switch channel {
 	case h.inbox:
-		topic, details, _ = strings.Cut(message, " ")
+		topic, details, _ := strings.Cut(message, " ")
+		h.notify(topic, details, true)
 	case h.wake:
+		h.notify(message, "", false)
 	default:
+		h.mu.RLock()
+		defer h.mu.RUnlock()
 		for _, w := range h.watchers[channel] {
 			w.Message(message)
 		}
-		return
 	}
+}
+
+func (h *Hub) notify(topic, details string, keep bool) {
+	const maxEarly = 1024
+	h.mu.Lock()
+	defer h.mu.Unlock()
 	for _, c := range h.listeners[topic] {
-		select {
-		case c <- details:
-		default:
+		offer(c, details)
+	}
+	if keep && len(h.listeners[topic]) == 0 {
+		if len(h.early) == maxEarly {
+			clear(h.early)
 		}
+		h.early[topic] = details
+	}
+}
+
+func offer(c chan<- string, details string) {
+	select {
+	case c <- details:
+	default:
 	}
 }

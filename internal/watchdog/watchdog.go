@@ -27,7 +27,9 @@ var (
 const (
 	retryPause = 100 * time.Millisecond
 	gather     = 2 * time.Millisecond // renewals due within this go together
-	batchSize  = 1024
+	// A lease that was granted for less than its TTL gets the rest once it has been held this long.
+	briefHold = 20 * time.Millisecond
+	batchSize = 1024
 )
 
 // Holder is the owner of a lease.
@@ -86,7 +88,9 @@ func (w *Watchdog) Watch(l *Lease, holder Holder, t Terms) {
 	l.holder, l.ttl, l.limit = holder, t.TTL, t.Limit
 	w.mu.Lock()
 	closed := w.closed
-	l.extend(t.From, t.Granted)
+	if l.extend(t.From, t.Granted); t.Granted < t.TTL && !l.final {
+		l.due = min(l.due, mono.Now()+briefHold)
+	}
 	if !closed {
 		heap.Push(&w.leases, l)
 		w.arm(l.due)
