@@ -5,7 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/redis/rueidis"
 
@@ -19,6 +22,7 @@ func New(client rueidis.Client) redislua.Driver { return &driver{client: client}
 
 type driver struct {
 	client rueidis.Client
+	turn   atomic.Uint64 // picks "any node"
 
 	mu    sync.Mutex
 	nodes map[string]rueidis.Client // by address; dropped after a failure
@@ -64,6 +68,14 @@ func (d *driver) Send(ctx context.Context, addr string, commands []wire.Command)
 // node finds the client of the server at addr.
 func (d *driver) node(ctx context.Context, addr, key string) (rueidis.Client, error) {
 	if addr == "" {
+		if d.client.Mode() != rueidis.ClientModeCluster {
+			return d.client, nil
+		}
+		// The client would send every pipeline without a key to one node, dead or not.
+		nodes := d.client.Nodes()
+		if addrs := slices.Sorted(maps.Keys(nodes)); len(addrs) > 0 {
+			return nodes[addrs[d.turn.Add(1)%uint64(len(addrs))]], nil
+		}
 		return d.client, nil
 	}
 	if node := d.known(addr); node != nil {
