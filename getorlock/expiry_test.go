@@ -67,10 +67,10 @@ func TestEarlyRefreshRenewsAKeyBeforeItExpires(t *testing.T) {
 	each(t, func(t *testing.T, w *world) {
 		c := w.process(config{TTL: time.Hour, NoJitter: true, RefreshAhead: 20 * time.Minute})
 		must(t, c.Set(w.ctx, "k", "older"))
-		w.age(30*time.Minute)
+		w.age(30 * time.Minute)
 		w.gets(c, "k", "older")
 		w.loaded(0)
-		w.age(15*time.Minute)
+		w.age(15 * time.Minute)
 		w.gets(c, "k", "older")
 		until(t, "the refresh", func() bool { return w.ttl("k") > 30*time.Minute })
 		w.gets(c, "k", "old")
@@ -83,7 +83,7 @@ func TestReadsSlideAnEntryUpToItsMaximumAgeWithoutWritingOnEachHit(t *testing.T)
 		c, link := w.linked(config{TTL: time.Hour, NoJitter: true, SlideUpTo: 2 * time.Hour})
 		w.gets(c, "k", "old")
 		for _, want := range []time.Duration{time.Hour, 40 * time.Minute} {
-			w.age(40*time.Minute)
+			w.age(40 * time.Minute)
 			until(t, "the slide", func() bool { w.gets(c, "k", "old"); return w.ttl("k") > 25*time.Minute })
 			between(t, "the TTL", w.ttl("k"), want-10*time.Minute, want)
 		}
@@ -92,7 +92,7 @@ func TestReadsSlideAnEntryUpToItsMaximumAgeWithoutWritingOnEachHit(t *testing.T)
 			w.gets(c, "k", "old")
 		}
 		between(t, "the scripts", link.Count("eval"), 0, 2) // the last slide may have been on its way
-		w.age(40*time.Minute)
+		w.age(40 * time.Minute)
 		equal(t, "the source at the maximum age", w.lookup(c, "k").Source, getorlock.FromLoader)
 	})
 }

@@ -177,7 +177,7 @@ func TestSlidingAndRefreshWorkThroughTheLocalTier(t *testing.T) {
 			if c.SlideUpTo > 0 {
 				due = 15 * time.Minute
 			}
-			w.age(due-300*time.Millisecond)
+			w.age(due - 300*time.Millisecond)
 			until(t, "a new TTL", func() bool { w.gets(cached, "k", "old"); return w.ttl("k") > 50*time.Minute })
 		}
 	})
