@@ -28,20 +28,21 @@ local OVERTAKEN = 'O' -- lease: as WRITING, but its result must not be stored
 local NOBODY = '--------'
 local NEVER = 2 ^ 48 - 1
 
-local function blank()
-  return {kind = EMPTY, written = 0, fresh_until = 0, lease = FREE, failures = 0, lease_until = 0, token = NOBODY}
+local function blank(unreadable)
+  return {kind = EMPTY, written = 0, fresh_until = 0, lease = FREE, failures = 0, lease_until = 0, token = NOBODY,
+    unreadable = unreadable}
 end
 
 -- Returns the header. Anything that is not an entry of this version reads as
--- blank, with a second result: 'missing', 'foreign' or 'newer'.
+-- blank, with unreadable set to 'missing', 'foreign' or 'newer'.
 local function read(key)
   local bytes = redis.pcall('GETRANGE', key, '0', '31')
-  if bytes == '' then return blank(), 'missing' end
+  if bytes == '' then return blank('missing') end
   if bytes.err and not bytes.err:find('WRONGTYPE') then error(bytes) end
-  if bytes.err or #bytes < 32 then return blank(), 'foreign' end
+  if bytes.err or #bytes < 32 then return blank('foreign') end
   local magic, version, kind, written, fresh_until, lease, marks, lease_until, token = struct.unpack(HEADER, bytes)
-  if magic == MAGIC and version > VERSION then return blank(), 'newer' end
-  if magic ~= MAGIC or version ~= VERSION then return blank(), 'foreign' end
+  if magic == MAGIC and version > VERSION then return blank('newer') end
+  if magic ~= MAGIC or version ~= VERSION then return blank('foreign') end
   return {kind = kind, written = written, fresh_until = fresh_until, lease = lease, lease_until = lease_until,
     token = token, waited = marks % 2 == 1, failures = math.floor(marks / 2)}
 end
@@ -53,10 +54,13 @@ local function write(key, entry)
     entry.failures * 2 + (entry.waited and 1 or 0), entry.lease_until, entry.token)
   if entry.kind == EMPTY then
     local left = math.max(entry.fresh_until, entry.lease_until) - now
-    local existed = redis.call('DEL', key) == 1
-    -- WAIT vouches for earlier deletions only if this script has changed something.
-    if left > 0 or not existed then redis.call('SET', key, header, 'PX', math.max(left, 1)) end
-    if left <= 0 and not existed then redis.call('DEL', key) end
+    -- Nothing follows the DEL: while its slot migrates, a deleted key cannot be written. A missing
+    -- key is written first, because WAIT vouches for earlier deletions only after a change.
+    if left > 0 or entry.unreadable == 'missing' then
+      redis.call('PERSIST', key)
+      redis.call('SET', key, header, 'PX', math.max(left, 1))
+    end
+    if left <= 0 then redis.call('DEL', key) end
     return
   end
   local left = redis.call('PTTL', key)
