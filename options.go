@@ -27,7 +27,8 @@ type Options struct {
 
 	// Replicas is how many replicas must confirm a lock grant or renewal, a cache
 	// write or a filter add, within half of Timeout, before it counts.
-	// Default: all that are online, which costs nothing when there are none.
+	// Default: all that are online, or outside a Cluster were in the last 4 s.
+	// That costs nothing when there are none.
 	Replicas int
 
 	// NoReplicaWait turns that confirmation off. A failover can then lose such a

@@ -139,7 +139,7 @@ func (c *Config[K, V]) ttl() time.Duration { return cmp.Or(c.TTL, 5*time.Minute)
 
 func (c *Config[K, V]) checkRanges() error {
 	if err := keyspace.CheckName(c.Name); err != nil {
-		return fmt.Errorf("%s %w", "Name", err)
+		return fmt.Errorf("Name %w", err) //nolint:staticcheck // a field's name
 	}
 	return cmp.Or(
 		checkTTL("TTL", c.ttl()),

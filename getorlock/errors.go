@@ -30,7 +30,7 @@ var (
 	// ErrOwed means that a write did not reach Redis. The key's invalidation is
 	// retried until it does; meanwhile this process reads it from the database,
 	// but others may serve the old value. From Update it also means that the
-	// write function did run. The cause is wrapped too.
+	// write function succeeded. The cause is wrapped too.
 	ErrOwed = errors.New("getorlock: the invalidation has not reached Redis yet")
 )
 

@@ -20,7 +20,9 @@ import (
 // not fill meanwhile. If the lease is lost, write's context ends with ErrRevoked.
 //
 // If Redis cannot be reached, Update fails before write runs. If Redis fails
-// afterwards, Update returns write's results together with ErrOwed.
+// after write has succeeded, Update returns write's results together with ErrOwed.
+//
+// With a Filter, the key is added to it before write runs, whatever write returns.
 func (c *Cache[K, V]) Update(ctx context.Context, key K, write func(context.Context) (V, error)) (value V, err error) {
 	redisKey, err := c.keys.redisKey(key)
 	switch {
@@ -45,7 +47,8 @@ func (c *Cache[K, V]) Update(ctx context.Context, key K, write func(context.Cont
 
 	var result record
 	defer func() {
-		if owed := c.writer.end(ctx, &u.lease, result); owed != nil {
+		owed := c.writer.end(ctx, &u.lease, result)
+		if committed := err == nil || errors.Is(err, ErrNotFound); committed && owed != nil {
 			err = errors.Join(err, owed)
 		}
 	}()

@@ -92,18 +92,16 @@ func (c *catalog) remove(ctx context.Context, id int64) error {
 // the commit is made the write has succeeded, since the cache has dropped the
 // old row before it, and retries by itself whatever it still owes Redis.
 func (c *catalog) write(ctx context.Context, id int64, row *store.Product, commit func(context.Context) error) error {
-	committed := false
 	_, err := c.products.Update(ctx, id, func(ctx context.Context) (store.Product, error) {
 		if err := commit(ctx); err != nil {
 			return store.Product{}, err
 		}
-		committed = true
 		if row == nil {
 			return store.Product{}, getorlock.ErrNotFound
 		}
 		return *row, nil
 	})
-	if committed {
+	if errors.Is(err, getorlock.ErrOwed) || row == nil && errors.Is(err, getorlock.ErrNotFound) {
 		return nil
 	}
 	return err
