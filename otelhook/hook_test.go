@@ -102,8 +102,8 @@ func TestLockWaitsAreCountedByOutcome(t *testing.T) {
 		}
 		check(lease.Release(ctx))
 		s.expect(t, map[string]int64{
-			"redislua.lock.wait.duration{outcome=ok}":      1,
-			"redislua.lock.wait.duration{outcome=refused}": 1,
+			"redislua.lock.wait.duration{mode=exclusive,outcome=ok}":      1,
+			"redislua.lock.wait.duration{mode=exclusive,outcome=refused}": 1,
 		})
 		if spans := s.spans.Ended(); len(spans) != 0 {
 			t.Errorf("a caller without a span got %d", len(spans))
@@ -169,7 +169,7 @@ func TestErrorsBecomeOutcomes(t *testing.T) {
 	} {
 		s := newSDK()
 		s.hook()(t.Context(), event.Event{Kind: event.LockWait, Count: 1, Err: fmt.Errorf("acquire: %w", err)})
-		s.expect(t, map[string]int64{"redislua.lock.wait.duration{outcome=" + outcome + "}": 1})
+		s.expect(t, map[string]int64{"redislua.lock.wait.duration{mode=,outcome=" + outcome + "}": 1})
 	}
 }
 
@@ -210,7 +210,7 @@ func TestNilMeansTheGlobalProviders(t *testing.T) {
 	ctx, parent := s.tracers.Tracer("test").Start(t.Context(), "request")
 	defer parent.End()
 	must(otelhook.New(nil, nil))(ctx, event.Event{Kind: event.LockWait, Count: 1})
-	s.expect(t, map[string]int64{"redislua.lock.wait.duration{outcome=ok}": 1})
+	s.expect(t, map[string]int64{"redislua.lock.wait.duration{mode=,outcome=ok}": 1})
 	if got := len(s.spans.Ended()); got != 1 {
 		t.Errorf("got %d spans, want 1", got)
 	}

@@ -46,7 +46,7 @@ func (s series) labels() *labels {
 	case event.Load:
 		list = append(list, cache, ended)
 	case event.LockWait:
-		list = append(list, ended)
+		list = append(list, attribute.String("mode", s.name), ended)
 	case event.Batch:
 		list = append(list, attribute.String("node", s.name), ended)
 	default:
