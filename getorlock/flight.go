@@ -36,6 +36,7 @@ type flight[K comparable, V any] struct {
 	done        chan struct{}
 	answer      answer[V]
 	currentAt   uint64
+	kept        atomic.Bool // a caller has offered the answer to the local tier
 	taken       atomic.Bool // a caller has answer.Value, so others need a copy
 	unencodable bool        // and none can be made
 }

@@ -105,7 +105,7 @@ func (c *Cache[K, V]) accept(ctx context.Context, r *read[K, V], f *flight[K, V]
 	} else if r.blind {
 		c.meter.count(ctx, &c.meter.misses, event.Miss, r.redisKey)
 	}
-	if a.err == nil || errors.Is(a.err, ErrNotFound) {
+	if a.keepFor > 0 && (a.err == nil || errors.Is(a.err, ErrNotFound)) && !f.kept.Swap(true) {
 		c.keepLocally(r, &a)
 	}
 	return true

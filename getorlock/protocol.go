@@ -18,6 +18,8 @@ import (
 // leaseTTL is how long a load's or a write's lease outlives its process.
 const leaseTTL = 2 * time.Second
 
+var leaseMillis = engine.Millis(leaseTTL)
+
 // Replies of get_or_lock.lua; begin_write.lua uses locked too.
 const (
 	hit = iota + 1
@@ -56,17 +58,13 @@ type protocol struct {
 	stale   string // ms to keep a value past its TTL
 	process string
 	jitter  float64
-
-	lockArgs, fillArgs []string
 }
 
 func newProtocol(c *core.Core, name string, stale time.Duration, jitter float64) *protocol {
-	p := &protocol{
+	return &protocol{
 		core: c, wake: c.Hub.Wake(), evict: c.Keys.Evict(name),
 		stale: engine.Millis(stale), process: newToken(), jitter: jitter,
 	}
-	p.lockArgs, p.fillArgs = []string{engine.Millis(leaseTTL), p.process}, []string{p.wake, p.stale}
-	return p
 }
 
 // newToken returns 8 of a uuid's random bytes.
@@ -93,41 +91,50 @@ func (p *protocol) cut() int64 { return int64(rand.Float64() * p.jitter * 1e6) }
 // life is at most the time for which the record will be fresh, in milliseconds.
 func (r record) life() int64 { return int64(float64(r.ttl.Milliseconds()) * (1 - float64(r.cut)/1e6)) }
 
-func (r record) appendTo(args []string) []string {
-	ttl := "0"
-	if r.ttl != Forever {
-		ttl = decimal(r.ttl.Milliseconds())
+func (r record) millis() string {
+	if r.ttl == Forever {
+		return "0"
 	}
-	return append(args, string([]byte{r.kind}), ttl, decimal(r.cut), r.payload)
+	return decimal(r.ttl.Milliseconds())
 }
 
 func decimal(n int64) string { return strconv.FormatInt(n, 10) }
 
+// call returns a request for one key, whose last `own` arguments are not shared with other keys.
+func call(script *engine.Script, key string, own int, args ...string) engine.Request {
+	return engine.Request{Script: script, Key: key, Shared: args[:len(args)-own], Args: args[len(args)-own:]}
+}
+
+func confirmed(r engine.Request, confirm bool) engine.Request {
+	r.Confirm = confirm
+	return r
+}
+
 func (p *protocol) getOrLock(key, token string, replace, round int64) engine.Request {
-	return engine.Request{Script: getOrLockScript, Key: key, Shared: p.lockArgs, Args: []string{token, decimal(replace), decimal(round)}}
+	waited := "-1"
+	if round >= 0 {
+		waited = decimal(round)
+	}
+	return call(getOrLockScript, key, 1, leaseMillis, p.process, decimal(replace), waited, token)
 }
 
 func (p *protocol) beginWrite(key, token string) engine.Request {
-	return engine.Request{Script: beginWriteScript, Key: key, Shared: []string{p.evict, p.lockArgs[0]}, Args: []string{token}, Confirm: true}
+	return confirmed(call(beginWriteScript, key, 1, p.evict, leaseMillis, token), true)
 }
 
 func (p *protocol) set(key, token string, r record, notAfter int64, again string) engine.Request {
-	return engine.Request{
-		Script: setScript, Key: key, Shared: []string{p.wake, p.evict, p.stale, again},
-		Args:    r.appendTo(append(make([]string, 0, 6), decimal(notAfter), token)),
-		Confirm: true, Once: again == "0",
-	}
+	request := call(setScript, key, 3, p.wake, p.evict, p.stale, again, decimal(notAfter),
+		string([]byte{r.kind}), r.millis(), token, decimal(r.cut), r.payload)
+	request.Confirm, request.Once = true, again == "0"
+	return request
 }
 
 func (p *protocol) invalidate(key string, holdOff time.Duration) engine.Request {
-	return engine.Request{Script: invalidateScript, Key: key, Shared: []string{p.wake, p.evict, engine.Millis(holdOff)}, Confirm: true}
+	return confirmed(call(invalidateScript, key, 0, p.wake, p.evict, engine.Millis(holdOff)), true)
 }
 
 func (p *protocol) slide(key string, ttl, maxAge time.Duration) engine.Request {
-	return engine.Request{
-		Script: slideScript, Key: key, Args: []string{decimal(p.cut())},
-		Shared: []string{decimal(ttl.Milliseconds()), decimal(maxAge.Milliseconds()), p.stale},
-	}
+	return call(slideScript, key, 1, decimal(ttl.Milliseconds()), decimal(maxAge.Milliseconds()), p.stale, decimal(p.cut()))
 }
 
 // A lease is the right to store one entry.
@@ -151,23 +158,21 @@ func (l *lease) letGo() bool {
 
 // Renewal implements half of watchdog.Holder.
 func (l *lease) Renewal(time.Duration) engine.Request {
-	return engine.Request{Script: renewScript, Key: l.entry, Shared: l.protocol.lockArgs[:1], Args: []string{l.token}, Confirm: l.write}
+	return confirmed(call(renewScript, l.entry, 1, leaseMillis, l.token), l.write)
 }
 
 func (l *lease) fill(r record) engine.Request {
-	return engine.Request{
-		Script: fillScript, Key: l.entry, Shared: l.protocol.fillArgs,
-		Args: r.appendTo(append(make([]string, 0, 5), l.token)), Confirm: l.write,
-	}
+	p := l.protocol
+	return confirmed(call(fillScript, l.entry, 3, p.wake, p.stale, string([]byte{r.kind}), r.millis(), l.token, decimal(r.cut), r.payload), l.write)
 }
 
 // abandon ends the lease. A failure counts towards ending the others' wait.
 func (l *lease) abandon(failed bool) engine.Request {
-	args := []string{l.token, ""}
+	process := ""
 	if failed {
-		args[1] = l.protocol.process
+		process = l.protocol.process
 	}
-	return engine.Request{Script: abandonScript, Key: l.entry, Shared: l.protocol.fillArgs[:1], Args: args, Confirm: l.write}
+	return confirmed(call(abandonScript, l.entry, 2, l.protocol.wake, l.token, process), l.write)
 }
 
 // abandonLater ends a lease that this process may hold. If that fails, it lapses.

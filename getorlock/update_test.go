@@ -111,7 +111,7 @@ func TestTheOldValueIsGoneWhenTheWriterDiesAfterItsCommit(t *testing.T) {
 		link.Refuse()
 		w.gets(reader, "k", "new")
 		update.fails(getorlock.ErrRevoked)
-		update.fails(getorlock.ErrOwed)
+		equal(t, "the invalidations owed", doomed.Stats().Owed, 1)
 		until(t, "caching to resume", func() bool { return w.lookup(reader, "k").Source == getorlock.FromRedis })
 	})
 }

@@ -90,7 +90,9 @@ func (w *writer) store(ctx context.Context, redisKey string, r record) (mono.Tim
 		return 0, err
 	}
 	start, token, window := mono.Now(), newToken(), w.core.Timeout
+	// Rounded down, so that concurrent calls have the same one and can merge.
 	notAfter := now + window.Milliseconds()
+	notAfter -= notAfter % max(window.Milliseconds()/16, 1)
 	got := w.core.One(ctx, w.protocol.set(redisKey, token, r, notAfter, "0"))
 	doubtful := got.Resent
 	if errors.Is(got.Err, redislua.ErrOutcomeUnknown) && ctx.Err() == nil {

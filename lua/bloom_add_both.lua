@@ -84,8 +84,12 @@ if filter then
   write(KEYS[1], filter)
 end
 -- Until the successor has its full length, its builder has not begun to read the database.
-if successor and successor.whole then
-  add(KEYS[2], successor, ARGV[1])
+if successor then
+  if successor.whole then add(KEYS[2], successor, ARGV[1]) end
   write(KEYS[2], successor)
+elseif not filter then
+  -- A replica may still have a filter that is gone here, and WAIT vouches for that only after a change.
+  redis.call('SET', KEYS[2], '')
+  redis.call('DEL', KEYS[2])
 end
 return {1, overflowed}

@@ -1,10 +1,11 @@
 -- Stores a value with a jittered TTL, if the lease that it was loaded or written under still stands.
 --
 -- KEYS   entries
--- ARGV   wake channel, stale (ms to keep a value past its TTL), then for each key:
---        token  of the lease
+-- ARGV   wake channel, stale (ms to keep a value past its TTL),
 --        kind   V a value, T a value whose TTL does not slide, N not found
 --        ttl    ms, or 0 for ever
+--        then for each key:
+--        token  of the lease
 --        cut    millionths to take off the TTL; choose it at random
 --        value
 -- Reply  for each key: 1 STORED, 0 REFUSED (the lease is gone), or 2 DROPPED (the
@@ -19,13 +20,46 @@ local now = time[1] * 1000 + math.floor(time[2] / 1000)
 local HEADER = '>c2Bc1I6I6c1BI6c8'
 local MAGIC = '\193R'
 local VERSION = 1
-local EMPTY = '-' -- kind: no value; fresh_until is the end of a hold-off
 local NOT_FOUND = 'N' -- kind: the row does not exist
 local FREE = '-' -- lease: none
+local LOADING = 'L' -- lease: a reader is loading
+local NEVER = 2 ^ 48 - 1
+
+-- Shortens a TTL by the given millionths of it. At least 1 ms remains.
+local function jittered(ttl, cut)
+  return ttl - math.floor(ttl * (cut / 1000000))
+end
+
+-- Replaces the entry with a value. A ttl of 0 means for ever.
+local function store(key, token, kind, ttl, cut, stale, value)
+  local life = jittered(ttl, cut)
+  local header = struct.pack(HEADER, MAGIC, VERSION, kind, now, ttl > 0 and now + life or NEVER, FREE, 0, 0, token)
+  if ttl == 0 then
+    redis.call('SET', key, header .. value)
+  else
+    redis.call('SET', key, header .. value, 'PX', string.format('%d', kind == NOT_FOUND and life or life + stale))
+  end
+end
+-- end of shared
+
+local REFUSED, STORED, DROPPED = 0, 1, 2
+local stale, kind, ttl = tonumber(ARGV[2]), ARGV[3], tonumber(ARGV[4])
+
+-- Loads that nobody waits for come first, since they need nothing of what follows.
+local reply, others = {}, false
+for i, key in ipairs(KEYS) do
+  local token = ARGV[3 * i + 2]
+  local header = redis.pcall('GETRANGE', key, '16', '31')
+  reply[i] = not header.err and header:byte(2) == 0 and header:sub(1, 1) == LOADING and header:sub(9) == token and STORED
+  if reply[i] then store(key, token, kind, ttl, ARGV[3 * i + 3], stale, ARGV[3 * i + 4]) else others = true end
+end
+if not others then return reply end
+
+-- shared: entry (placed by go generate; edit internal/luagen/shared)
+local EMPTY = '-' -- kind: no value; fresh_until is the end of a hold-off
 local OVERTAKEN = 'O' -- lease: as WRITING, but its result must not be stored
 local FAILED = 'F' -- lease: none; the token names the process whose load failed
 local NOBODY = '--------'
-local NEVER = 2 ^ 48 - 1
 
 local function blank(unreadable)
   return {kind = EMPTY, written = 0, fresh_until = 0, lease = FREE, failures = 0, lease_until = 0, token = NOBODY,
@@ -83,22 +117,6 @@ local function free(entry)
   entry.lease, entry.lease_until, entry.token, entry.failures, entry.waited = FREE, 0, NOBODY, 0, false
 end
 
--- Shortens a TTL by the given millionths of it. At least 1 ms remains.
-local function jittered(ttl, cut)
-  return ttl - math.floor(ttl * (cut / 1000000))
-end
-
--- Replaces the entry with a value. A ttl of 0 means for ever.
-local function store(key, token, kind, ttl, cut, stale, value)
-  local life = jittered(ttl, cut)
-  local header = struct.pack(HEADER, MAGIC, VERSION, kind, now, ttl > 0 and now + life or NEVER, FREE, 0, 0, token)
-  if ttl == 0 then
-    redis.call('SET', key, header .. value)
-  else
-    redis.call('SET', key, header .. value, 'PX', kind == NOT_FOUND and life or life + stale)
-  end
-end
-
 -- Reports whether the entry was stored under this token, as after a lost reply.
 local function stored_by(entry, token)
   return entry.token == token and entry.lease == FREE
@@ -110,10 +128,7 @@ local function publish(channel, key)
 end
 -- end of shared
 
-local REFUSED, STORED, DROPPED = 0, 1, 2
-local stale = tonumber(ARGV[2])
-
-local function fill(key, token, kind, ttl, cut, value)
+local function fill(key, token, cut, value)
   local entry = read(key)
   if not holds(entry, token) then return stored_by(entry, token) and STORED or REFUSED end
   local status, waited = STORED, entry.waited
@@ -122,14 +137,13 @@ local function fill(key, token, kind, ttl, cut, value)
     free(entry)
     write(key, entry)
   else
-    store(key, token, kind, tonumber(ttl), cut, stale, value)
+    store(key, token, kind, ttl, cut, stale, value)
   end
   if waited then publish(ARGV[1], key) end
   return status
 end
 
-local reply = {}
 for i, key in ipairs(KEYS) do
-  reply[i] = fill(key, unpack(ARGV, 5 * i - 2, 5 * i + 2))
+  reply[i] = reply[i] or fill(key, unpack(ARGV, 3 * i + 2, 3 * i + 4))
 end
 return reply

@@ -1,10 +1,10 @@
 -- Returns a fresh cache entry, or takes the lease to load it.
 --
 -- KEYS   entries
--- ARGV   lease (ms), process (8 bytes), then for each key:
---        token    8 random bytes that identify this load
+-- ARGV   lease (ms), process (8 bytes),
 --        replace  `written` of an entry to treat as expired, or 0
 --        round    what WAIT last answered, or -1
+--        then for each key a token: 8 random bytes that identify this load
 -- Reply  for each key, a status and a detail:
 --        1 HIT      the whole entry
 --        2 LOCKED   1 if a foreign value was replaced; load, then fill or abandon
@@ -25,12 +25,28 @@ local HEADER = '>c2Bc1I6I6c1BI6c8'
 local MAGIC = '\193R'
 local VERSION = 1
 local EMPTY = '-' -- kind: no value; fresh_until is the end of a hold-off
-local FREE = '-' -- lease: none
 local LOADING = 'L' -- lease: a reader is loading
+local NOBODY = '--------'
+-- end of shared
+
+local HIT, LOCKED, WAIT, BEING_WRITTEN, HELD_OFF, GAVE_UP, NEWER = 1, 2, 3, 4, 5, 6, 7
+local lease_until, caller, replace, round = now + ARGV[1], ARGV[2], ARGV[3], ARGV[4]
+local lease_prefix = struct.pack(HEADER, MAGIC, VERSION, EMPTY, 0, 0, LOADING, 0, lease_until, NOBODY):sub(1, 24)
+
+-- Missing entries come first, since they need nothing of what follows.
+local reply, present = {}, false
+for i, key in ipairs(KEYS) do
+  local created = redis.pcall('SET', key, lease_prefix .. ARGV[i + 4], 'NX', 'PX', ARGV[1])
+  reply[2 * i - 1], reply[2 * i] = created and created.ok and LOCKED or false, 0
+  present = present or not reply[2 * i - 1]
+end
+if not present then return reply end
+
+-- shared: entry (placed by go generate; edit internal/luagen/shared)
+local FREE = '-' -- lease: none
 local WRITING = 'W' -- lease: a writer is changing the row
 local OVERTAKEN = 'O' -- lease: as WRITING, but its result must not be stored
 local FAILED = 'F' -- lease: none; the token names the process whose load failed
-local NOBODY = '--------'
 local ROUND = 3 -- so many failed loads, each by another process than the last, end a wait
 
 local function blank(unreadable)
@@ -86,9 +102,6 @@ local function held_off(entry)
 end
 -- end of shared
 
-local HIT, LOCKED, WAIT, BEING_WRITTEN, HELD_OFF, GAVE_UP, NEWER = 1, 2, 3, 4, 5, 6, 7
-local lease_until, caller = now + ARGV[1], ARGV[2]
-
 local function wait(key, entry, status)
   if not entry.waited then
     entry.waited = true
@@ -97,15 +110,11 @@ local function wait(key, entry, status)
   return status, math.floor(entry.failures / ROUND)
 end
 
-local function get_or_lock(key, token, replace, round)
-  local lease = struct.pack(HEADER, MAGIC, VERSION, EMPTY, 0, 0, LOADING, 0, lease_until, token)
-  local created = redis.pcall('SET', key, lease, 'NX', 'PX', ARGV[1])
-  if created and created.ok then return LOCKED, 0 end
-
+local function get_or_lock(key, token)
   local entry = read(key)
   if entry.unreadable == 'newer' then return NEWER, 0 end
   if entry.unreadable then
-    redis.call('SET', key, lease, 'PX', ARGV[1])
+    redis.call('SET', key, lease_prefix .. token, 'PX', ARGV[1])
     return LOCKED, 1
   end
   if entry.kind ~= EMPTY and entry.fresh_until > now and entry.written ~= tonumber(replace) then
@@ -129,8 +138,7 @@ local function get_or_lock(key, token, replace, round)
   return LOCKED, 0
 end
 
-local reply = {}
 for i, key in ipairs(KEYS) do
-  reply[2 * i - 1], reply[2 * i] = get_or_lock(key, ARGV[3 * i], ARGV[3 * i + 1], ARGV[3 * i + 2])
+  if not reply[2 * i - 1] then reply[2 * i - 1], reply[2 * i] = get_or_lock(key, ARGV[i + 4]) end
 end
 return reply

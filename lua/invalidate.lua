@@ -5,6 +5,39 @@
 -- Reply  for each key: 1, then 1, or 0 if publishing is forbidden
 -- Replay invalidates again, which is always safe.
 -- shared: entry (placed by go generate; edit internal/luagen/shared)
+local EMPTY = '-' -- kind: no value; fresh_until is the end of a hold-off
+local FREE = '-' -- lease: none
+
+-- Reports, more cheaply than read, that the key has no lease, waiter or hold-off.
+local function idle(key)
+  local bytes = redis.pcall('GETRANGE', key, '3', '16')
+  return bytes == '' or not bytes.err and bytes:sub(1, 1) ~= EMPTY and bytes:sub(14) == FREE
+end
+
+-- Returns 1, or 0 if the ACL forbids publishing.
+local function publish(channel, key)
+  return type(redis.pcall('PUBLISH', channel, key)) == 'number' and 1 or 0
+end
+-- end of shared
+
+-- Entries that nobody is using come first, since they need nothing of what follows.
+local reply, unused = {}, {}
+for i, key in ipairs(KEYS) do
+  reply[2 * i - 1] = ARGV[3] == '0' and idle(key) and 1
+  reply[2 * i] = false
+  if reply[2 * i - 1] then unused[#unused + 1] = key end
+end
+if #unused > 0 and redis.call('DEL', unpack(unused)) == 0 then
+  -- WAIT vouches for earlier deletions only after a change.
+  redis.call('SET', unused[1], '')
+  redis.call('DEL', unused[1])
+end
+for i, key in ipairs(KEYS) do
+  if reply[2 * i - 1] then reply[2 * i] = publish(ARGV[2], key) end
+end
+if #unused == #KEYS then return reply end
+
+-- shared: entry (placed by go generate; edit internal/luagen/shared)
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 
@@ -13,8 +46,6 @@ local now = time[1] * 1000 + math.floor(time[2] / 1000)
 local HEADER = '>c2Bc1I6I6c1BI6c8'
 local MAGIC = '\193R'
 local VERSION = 1
-local EMPTY = '-' -- kind: no value; fresh_until is the end of a hold-off
-local FREE = '-' -- lease: none
 local WRITING = 'W' -- lease: a writer is changing the row
 local OVERTAKEN = 'O' -- lease: as WRITING, but its result must not be stored
 local NOBODY = '--------'
@@ -84,21 +115,15 @@ local function revoke(key, entry, held_until)
   if being_written(entry) then entry.lease = OVERTAKEN else free(entry) end
   write(key, entry)
 end
-
--- Returns 1, or 0 if the ACL forbids publishing.
-local function publish(channel, key)
-  return type(redis.pcall('PUBLISH', channel, key)) == 'number' and 1 or 0
-end
 -- end of shared
 
-local held_until = now + ARGV[3]
-
-local reply = {}
 for i, key in ipairs(KEYS) do
-  local entry = read(key)
-  local waited = entry.waited
-  revoke(key, entry, held_until)
-  if waited then publish(ARGV[1], key) end
-  reply[2 * i - 1], reply[2 * i] = 1, publish(ARGV[2], key)
+  if not reply[2 * i - 1] then
+    local entry = read(key)
+    local waited = entry.waited
+    revoke(key, entry, now + ARGV[3])
+    if waited then publish(ARGV[1], key) end
+    reply[2 * i - 1], reply[2 * i] = 1, publish(ARGV[2], key)
+  end
 end
 return reply

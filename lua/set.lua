@@ -3,10 +3,9 @@
 --
 -- KEYS   entries
 -- ARGV   wake channel, evict channel, stale (ms to keep a value past its TTL),
---        again (1 if these calls were sent before, else 0), then for each key:
+--        again      1 if these calls were sent before, else 0
 --        not_after  the server's time (Unix ms) by which the caller will have given up
---        token      8 random bytes
---        kind, ttl, cut, value  as for fill
+--        kind, ttl, then for each key: token (8 random bytes), cut, value; as for fill
 -- Reply  for each key: 1 STORED or 2 DROPPED, then 1, or 0 if publishing is forbidden
 -- Replay keeps the value if it is still there. Otherwise it cannot tell whether
 -- the first call has been overwritten or is yet to arrive, so it invalidates, and
@@ -23,10 +22,57 @@ local VERSION = 1
 local EMPTY = '-' -- kind: no value; fresh_until is the end of a hold-off
 local NOT_FOUND = 'N' -- kind: the row does not exist
 local FREE = '-' -- lease: none
+local NEVER = 2 ^ 48 - 1
+
+-- Reports, more cheaply than read, that the key has no lease, waiter or hold-off.
+local function idle(key)
+  local bytes = redis.pcall('GETRANGE', key, '3', '16')
+  return bytes == '' or not bytes.err and bytes:sub(1, 1) ~= EMPTY and bytes:sub(14) == FREE
+end
+
+-- Shortens a TTL by the given millionths of it. At least 1 ms remains.
+local function jittered(ttl, cut)
+  return ttl - math.floor(ttl * (cut / 1000000))
+end
+
+-- Replaces the entry with a value. A ttl of 0 means for ever.
+local function store(key, token, kind, ttl, cut, stale, value)
+  local life = jittered(ttl, cut)
+  local header = struct.pack(HEADER, MAGIC, VERSION, kind, now, ttl > 0 and now + life or NEVER, FREE, 0, 0, token)
+  if ttl == 0 then
+    redis.call('SET', key, header .. value)
+  else
+    redis.call('SET', key, header .. value, 'PX', string.format('%d', kind == NOT_FOUND and life or life + stale))
+  end
+end
+
+-- Returns 1, or 0 if the ACL forbids publishing.
+local function publish(channel, key)
+  return type(redis.pcall('PUBLISH', channel, key)) == 'number' and 1 or 0
+end
+-- end of shared
+
+local STORED, DROPPED = 1, 2
+local stale, again, not_after = tonumber(ARGV[3]), ARGV[4] == '1', tonumber(ARGV[5])
+local kind, ttl = ARGV[6], tonumber(ARGV[7])
+local in_time = not again and now < not_after
+
+-- Entries that nobody is using come first, since they need nothing of what follows.
+local reply, others = {}, false
+for i, key in ipairs(KEYS) do
+  local at = 3 * i + 5
+  if in_time and idle(key) and pcall(store, key, ARGV[at], kind, ttl, ARGV[at + 1], stale, ARGV[at + 2]) then
+    reply[2 * i - 1], reply[2 * i] = STORED, publish(ARGV[2], key)
+  else
+    reply[2 * i - 1], reply[2 * i], others = false, false, true
+  end
+end
+if not others then return reply end
+
+-- shared: entry (placed by go generate; edit internal/luagen/shared)
 local WRITING = 'W' -- lease: a writer is changing the row
 local OVERTAKEN = 'O' -- lease: as WRITING, but its result must not be stored
 local NOBODY = '--------'
-local NEVER = 2 ^ 48 - 1
 
 local function blank(unreadable)
   return {kind = EMPTY, written = 0, fresh_until = 0, lease = FREE, failures = 0, lease_until = 0, token = NOBODY,
@@ -98,52 +144,27 @@ local function revoke(key, entry, held_until)
   write(key, entry)
 end
 
--- Shortens a TTL by the given millionths of it. At least 1 ms remains.
-local function jittered(ttl, cut)
-  return ttl - math.floor(ttl * (cut / 1000000))
-end
-
--- Replaces the entry with a value. A ttl of 0 means for ever.
-local function store(key, token, kind, ttl, cut, stale, value)
-  local life = jittered(ttl, cut)
-  local header = struct.pack(HEADER, MAGIC, VERSION, kind, now, ttl > 0 and now + life or NEVER, FREE, 0, 0, token)
-  if ttl == 0 then
-    redis.call('SET', key, header .. value)
-  else
-    redis.call('SET', key, header .. value, 'PX', kind == NOT_FOUND and life or life + stale)
-  end
-end
-
 -- Reports whether the entry was stored under this token, as after a lost reply.
 local function stored_by(entry, token)
   return entry.token == token and entry.lease == FREE
 end
-
--- Returns 1, or 0 if the ACL forbids publishing.
-local function publish(channel, key)
-  return type(redis.pcall('PUBLISH', channel, key)) == 'number' and 1 or 0
-end
 -- end of shared
 
-local STORED, DROPPED = 1, 2
-local stale, again = tonumber(ARGV[3]), ARGV[4] == '1'
-
-local function set(key, not_after, token, kind, ttl, cut, value)
+local function set(key, token, cut, value)
   local entry = read(key)
   local status, waited = STORED, entry.waited
   if stored_by(entry, token) then
     write(key, entry)
-  elseif again or now >= tonumber(not_after) or being_written(entry) or held_off(entry)
-      or not pcall(store, key, token, kind, tonumber(ttl), cut, stale, value) then -- refused at maxmemory
+  elseif not in_time or being_written(entry) or held_off(entry)
+      or not pcall(store, key, token, kind, ttl, cut, stale, value) then -- refused at maxmemory
     status = DROPPED
-    revoke(key, entry, again and tonumber(not_after) or 0)
+    revoke(key, entry, again and not_after or 0)
   end
   if waited then publish(ARGV[1], key) end
   return status, publish(ARGV[2], key)
 end
 
-local reply = {}
 for i, key in ipairs(KEYS) do
-  reply[2 * i - 1], reply[2 * i] = set(key, unpack(ARGV, 6 * i - 1, 6 * i + 4))
+  if not reply[2 * i] then reply[2 * i - 1], reply[2 * i] = set(key, unpack(ARGV, 3 * i + 5, 3 * i + 7)) end
 end
 return reply

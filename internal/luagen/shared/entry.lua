@@ -34,6 +34,12 @@ local function read(key)
     token = token, waited = marks % 2 == 1, failures = math.floor(marks / 2)}
 end
 
+-- Reports, more cheaply than read, that the key has no lease, waiter or hold-off.
+local function idle(key)
+  local bytes = redis.pcall('GETRANGE', key, '3', '16')
+  return bytes == '' or not bytes.err and bytes:sub(1, 1) ~= EMPTY and bytes:sub(14) == FREE
+end
+
 -- Writes the header, and keeps the key for as long as its lease or hold-off
 -- lasts. The first write frees memory or needs none, so this works at maxmemory.
 local function write(key, entry)
@@ -101,7 +107,7 @@ local function store(key, token, kind, ttl, cut, stale, value)
   if ttl == 0 then
     redis.call('SET', key, header .. value)
   else
-    redis.call('SET', key, header .. value, 'PX', kind == NOT_FOUND and life or life + stale)
+    redis.call('SET', key, header .. value, 'PX', string.format('%d', kind == NOT_FOUND and life or life + stale))
   end
 end
 
