@@ -62,7 +62,10 @@ func (e *examination) found(problem, fix string) {
 func (e *examination) ask(ctx context.Context, command ...string) (Reply, ServerError) {
 	result := e.core.One(ctx, engine.Request{Node: e.node, Command: command})
 	refusal, refused := errors.AsType[ServerError](result.Err)
-	if !refused && e.err == nil {
+	// Some trials are meant to be refused, and writes may be at maxmemory.
+	code, _, _ := strings.Cut(string(refusal), " ")
+	failed := !refused || code == "NOAUTH" || code == "WRONGPASS" || code != "OOM" && errors.Is(result.Err, ErrUnavailable)
+	if failed && e.err == nil {
 		e.err = result.Err
 	}
 	return Reply{result.Reply}, refusal

@@ -12,8 +12,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/redislua/redislua"
 	"github.com/redislua/redislua/bloomlua"
+	"github.com/redislua/redislua/driver/goredisdriver"
 	"github.com/redislua/redislua/getorlock"
 	"github.com/redislua/redislua/internal/redistest"
 	"github.com/redislua/redislua/internal/testserver"
@@ -168,5 +171,17 @@ func exercise(t *testing.T, r *redislua.Runner, name string) {
 	holders.Wait()
 	if stats := must(filter.Stats(ctx)); turns != 10 || !stats.Ready || filter.Drop(ctx) != nil {
 		t.Fatalf("%d turns, %+v", turns, stats)
+	}
+}
+
+func TestCheckFailsWithAWrongPassword(t *testing.T) {
+	d := must(testserver.Start(t.Context(), testserver.Spec{Password: "right"}))
+	defer d.Stop()
+	client := redis.NewClient(&redis.Options{Addr: d.Addrs()[0], Password: "wrong"}) // rueidis would not even start
+	defer client.Close()
+	r := must(redislua.New(goredisdriver.New(client), redislua.Options{Timeout: time.Minute}))
+	defer r.Close()
+	if findings, err := r.Check(t.Context()); err == nil || !strings.Contains(err.Error(), "WRONGPASS") {
+		t.Fatal(findings, err)
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"math"
 	"strconv"
 	"strings"
 	"sync"
@@ -151,7 +153,8 @@ func TestAScriptsOwnErrorNeverRunsItAgain(t *testing.T) {
 		for _, message := range []string{"NOSCRIPT for you", "TRYAGAIN later", "BUSY now", "MOVED to Paris", "ASK me", "LOADING dock"} {
 			key := env.Prefix + message
 			_, err := r.Run(t.Context(), script, []string{key}, message)
-			if refusal, _ := errors.AsType[redislua.ServerError](err); string(refusal) != message || env.Admin.Get(t.Context(), key).Val() != "1" {
+			refusal, _ := errors.AsType[redislua.ServerError](err)
+			if string(refusal) != message || errors.Is(err, redislua.ErrUnavailable) || env.Admin.Get(t.Context(), key).Val() != "1" {
 				t.Errorf("%q gave %v after %s runs", message, err, env.Admin.Get(t.Context(), key).Val())
 			}
 		}
@@ -195,7 +198,7 @@ func TestADeadlineOutranksTheTimeout(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, env *redistest.Env) {
 		link := env.Link()
 		r := env.Runner(redistest.Via(link), timeout(time.Second))
-		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		ctx, cancel := context.WithTimeout(t.Context(), math.MaxInt64)
 		defer cancel()
 		if _, err := r.Run(ctx, one, nil); err != nil {
 			t.Fatal(err)
@@ -266,6 +269,65 @@ func TestQueuedCallsAreBoundedAndNotSentOnceTheirCallersLeave(t *testing.T) {
 		})
 		if n := mustIncr(t, r, "left"); n != 1 {
 			t.Fatalf("%d abandoned calls were sent", n-1)
+		}
+	})
+}
+
+// swallowing is a driver whose batches hang, as on connections that died silently, while it has an appetite.
+type swallowing struct {
+	redislua.Driver
+	appetite atomic.Int32
+	end      <-chan struct{}
+}
+
+func (s *swallowing) Send(ctx context.Context, addr string, commands []wire.Command) {
+	if s.appetite.Add(-1) < 0 {
+		s.Driver.Send(ctx, addr, commands)
+		return
+	}
+	select {
+	case <-ctx.Done():
+	case <-s.end:
+	}
+	wire.Fail(commands, errors.New("swallowed"))
+}
+
+func TestBatchesThatHangForLongDeadlinesDoNotBlockLaterCalls(t *testing.T) {
+	t.Parallel()
+	redistest.EachOn(t, testserver.Spec{}, func(t *testing.T, env *redistest.Env) {
+		d := &swallowing{Driver: env.Driver(), end: t.Context().Done()}
+		r := must(redislua.New(d, redislua.Options{Timeout: 200 * time.Millisecond, Logger: slog.New(slog.DiscardHandler)}))
+		t.Cleanup(func() { _ = r.Close() })
+		d.appetite.Store(12)
+		redistest.Eventually(t, time.Minute, "a call to get through", func() bool {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+			defer time.AfterFunc(100*time.Millisecond, cancel).Stop()
+			_, err := r.Run(ctx, incr, []string{env.Prefix}, "1")
+			return err == nil
+		})
+	})
+}
+
+func TestAFrozenShardFailsOnlyItsOwnCallsOfALongRunMany(t *testing.T) {
+	t.Parallel()
+	redistest.EachOn(t, testserver.Spec{Topology: testserver.Cluster}, func(t *testing.T, env *redistest.Env) {
+		t.Parallel()
+		r, calls := env.Runner(), make([]redislua.Call, 3000)
+		for i := range calls {
+			calls[i] = redislua.Call{Script: incr, Keys: []string{"{a}", "{b}"}[i%2:][:1], Args: []string{"1"}}
+		}
+		r.RunMany(t.Context(), calls[:2])
+		frozen := must(env.Deployment.PrimaryOf(t.Context(), "{a}"))
+		if err := frozen.Freeze(); err != nil {
+			t.Fatal(err)
+		}
+		defer func() { _ = frozen.Thaw() }()
+		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
+		defer cancel()
+		for i, result := range r.RunMany(ctx, calls) {
+			if healthy := i%2 == 1; healthy != (result.Err == nil) {
+				t.Fatalf("call %d gave %v", i, result.Err)
+			}
 		}
 	})
 }

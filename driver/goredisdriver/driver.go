@@ -72,7 +72,7 @@ func (d *driver) Send(ctx context.Context, addr string, commands []wire.Command)
 			return
 		}
 	}
-	n, err := d.node(ctx, addr, commands)
+	n, err := d.node(ctx, addr)
 	if err != nil {
 		wire.Fail(commands, wire.NotSent(err))
 		return
@@ -105,7 +105,7 @@ func (d *driver) Send(ctx context.Context, addr string, commands []wire.Command)
 }
 
 func (d *driver) Subscribe(ctx context.Context, addr string, channels []string, ready func(), deliver func(channel, message string)) error {
-	n, err := d.node(ctx, addr, nil)
+	n, err := d.node(ctx, addr)
 	if err != nil {
 		return wire.Broken(err)
 	}
@@ -116,14 +116,16 @@ func (d *driver) Subscribe(ctx context.Context, addr string, channels []string, 
 	end := func() { _ = subscription.Close() }
 	defer end()
 	defer context.AfterFunc(ctx, end)()
-	for {
+	for confirmed := 0; ; {
 		received, err := subscription.Receive(ctx)
 		if err != nil {
 			return translate(err)
 		}
 		switch m := received.(type) {
 		case *redis.Subscription:
-			if m.Count == len(channels) {
+			if confirmed++; confirmed > len(channels) {
+				return errors.New("go-redis moved the subscription to another connection")
+			} else if confirmed == len(channels) {
 				ready()
 			}
 		case *redis.Message:

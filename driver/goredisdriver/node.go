@@ -39,7 +39,7 @@ func (n *node) release() {
 }
 
 // node finds the client of the server at addr.
-func (d *driver) node(ctx context.Context, addr string, commands []wire.Command) (*node, error) {
+func (d *driver) node(ctx context.Context, addr string) (*node, error) {
 	d.mu.Lock()
 	known := d.nodes[addr]
 	d.mu.Unlock()
@@ -51,24 +51,21 @@ func (d *driver) node(ctx context.Context, addr string, commands []wire.Command)
 		return d.remember(addr, d.client.(*redis.Client)), nil
 	}
 
-	// go-redis gives out its node clients by key, not by address.
-	key := ""
-	for _, c := range commands {
-		if c.Key != "" {
-			key = c.Key
+	// go-redis gives out its node clients by key, not by address, so try keys until one fits.
+	const tries = 1024
+	var o *redis.Options
+	for i := range tries {
+		owner, err := cluster.MasterForKey(ctx, strconv.Itoa(i))
+		if err != nil && o == nil {
+			return nil, err
+		}
+		if err == nil {
+			if o = owner.Options(); o.Addr == addr || o.NodeAddress == addr {
+				return d.remember(addr, owner), nil
+			}
 		}
 	}
-	owner, err := cluster.MasterForKey(ctx, key)
-	if err != nil {
-		return nil, err
-	}
-	o := owner.Options()
-	if o.Addr == addr || o.NodeAddress == addr {
-		return d.remember(addr, owner), nil
-	}
-	if key != "" {
-		cluster.ReloadState(ctx)
-	}
+	cluster.ReloadState(ctx)
 	// Until the client has caught up with the Cluster, dial the node as it would.
 	return &node{temporary: true, client: redis.NewClient(&redis.Options{
 		Addr: addr, Dialer: o.Dialer, OnConnect: o.OnConnect, Protocol: o.Protocol, DB: o.DB,

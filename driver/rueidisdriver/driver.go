@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -55,14 +56,53 @@ func (d *driver) Send(ctx context.Context, addr string, commands []wire.Command)
 	for i, c := range commands {
 		built[i] = node.B().Arbitrary(c.Args...).Blocking()
 	}
-	for i, result := range node.DoMulti(ctx, built...) {
+	for i, result := range d.exchange(ctx, addr, node, built) {
 		message, err := result.ToMessage()
 		if commands[i].Err = translate(err); err == nil {
 			commands[i].Reply = reply(&message)
 		} else if result.NonRedisError() != nil {
 			d.forget()
+		} else if strings.HasPrefix(err.Error(), "REDIRECT ") {
+			d.follow(ctx, commands[i].Key)
 		}
 	}
+}
+
+// exchange keeps a client that has replicas, or follows REDIRECT, from choosing another server.
+func (d *driver) exchange(ctx context.Context, addr string, node rueidis.Client, commands rueidis.Commands) []rueidis.RedisResult {
+	if addr != "" || d.client.Mode() == rueidis.ClientModeCluster {
+		return node.DoMulti(ctx, commands...)
+	}
+	if only := d.only(); only != nil {
+		return only.DoMulti(ctx, commands...)
+	}
+	primary, release := d.client.Dedicate()
+	defer release()
+	return primary.DoMulti(ctx, commands...)
+}
+
+// only returns a client for the one server that the client knows, or nil if it knows several.
+func (d *driver) only() rueidis.Client {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.nodes == nil {
+		d.nodes = d.client.Nodes()
+	}
+	if len(d.nodes) == 1 {
+		if d.client.Mode() == rueidis.ClientModeSentinel {
+			return d.client // it follows Sentinel, which its node would not
+		}
+		for _, node := range d.nodes {
+			return node
+		}
+	}
+	return nil
+}
+
+// follow has the client learn of a node by being redirected to it, as we were.
+func (d *driver) follow(ctx context.Context, key string) {
+	d.client.Do(ctx, d.client.B().Pttl().Key(key).Build())
+	d.forget()
 }
 
 // node finds the client of the server at addr.
@@ -81,8 +121,7 @@ func (d *driver) node(ctx context.Context, addr, key string) (rueidis.Client, er
 	if node := d.known(addr); node != nil {
 		return node, nil
 	}
-	// The client learns of a node by being redirected to it, as we were.
-	d.client.Do(ctx, d.client.B().Pttl().Key(key).Build())
+	d.follow(ctx, key)
 	if node := d.known(addr); node != nil {
 		return node, nil
 	}

@@ -40,9 +40,9 @@ type part struct {
 }
 
 // send writes the jobs whose callers are still there, and reads the replies.
-func (b *batch) send() {
+// It returns how many it sent, and about how many bytes came back.
+func (b *batch) send() (calls, bytes int) {
 	e := b.node.engine
-	b.sent = mono.Now()
 	facts := b.node.facts.Load()
 	deadline, confirm := b.sent+e.Timeout, false
 	for _, j := range b.jobs {
@@ -52,7 +52,7 @@ func (b *batch) send() {
 		}
 	}
 	if len(b.parts) == 0 {
-		return
+		return 0, 0
 	}
 
 	if facts == nil || b.sent-facts.at > factsLife {
@@ -72,6 +72,15 @@ func (b *batch) send() {
 	ctx, cancel := context.WithDeadline(context.Background(), mono.Deadline(deadline))
 	e.Driver.Send(ctx, b.node.addr, b.commands)
 	cancel()
+
+	for _, p := range b.parts {
+		reply := &b.commands[p.command].Reply
+		calls, bytes = calls+len(p.jobs), bytes+len(reply.Str)
+		for i := range reply.Items {
+			bytes += len(reply.Items[i].Str)
+		}
+	}
+	return calls, bytes
 }
 
 // place merges j into an open part or gives it a new one.
@@ -155,14 +164,11 @@ func (b *batch) encodeKeys(p *part) {
 	}
 }
 
-// settle finishes or re-sends every job, empties the batch, and returns how many jobs were sent.
-func (b *batch) settle() (count int) {
+// settle finishes or re-sends the count jobs that were sent, and empties the batch.
+func (b *batch) settle(count int) {
 	defer b.reset()
-	if len(b.parts) == 0 {
-		return 0
-	}
-	for _, p := range b.parts {
-		count += len(p.jobs)
+	if count == 0 {
+		return
 	}
 	took := mono.Since(b.sent)
 	b.report(count, took)
@@ -170,7 +176,6 @@ func (b *batch) settle() (count int) {
 	for _, p := range b.parts {
 		l.settle(p.jobs, &b.commands[p.command])
 	}
-	return count
 }
 
 func (b *batch) report(count int, took time.Duration) {

@@ -21,6 +21,9 @@ const (
 	windowBytes = 256 << 10
 )
 
+// longestWait keeps a far-off deadline from overflowing the clock.
+const longestWait = 10 * 365 * 24 * time.Hour
+
 // Config is what an Engine needs.
 type Config struct {
 	Driver   wire.Driver
@@ -62,22 +65,50 @@ func (e *Engine) One(ctx context.Context, r Request) Result {
 
 // Do makes the calls, in no particular order, and sets the Result of each.
 func (e *Engine) Do(ctx context.Context, calls []Call) {
+	if e.Cluster && window(calls) < len(calls) && e.cluster.await(ctx, e.Timeout) == nil {
+		e.doByNode(ctx, calls)
+	} else {
+		e.doInWindows(ctx, calls)
+	}
+}
+
+// doByNode gives each node windows of its own, so that one that hangs holds up no other.
+func (e *Engine) doByNode(ctx context.Context, calls []Call) {
+	owners, shares := make([]Node, len(calls)), map[Node][]Call{}
+	for i, call := range calls {
+		owners[i] = e.Owner(call.Key)
+		shares[owners[i]] = append(shares[owners[i]], call)
+	}
+	var nodes sync.WaitGroup
+	for _, share := range shares {
+		nodes.Go(func() { e.doInWindows(ctx, share) })
+	}
+	nodes.Wait()
+	for i, owner := range owners {
+		calls[i].Result, shares[owner] = shares[owner][0].Result, shares[owner][1:]
+	}
+}
+
+func (e *Engine) doInWindows(ctx context.Context, calls []Call) {
 	for len(calls) > 0 {
-		n, size := 0, 0
-		for n < min(len(calls), windowCalls) && size < windowBytes {
-			size += calls[n].size()
-			n++
-		}
+		n := window(calls)
 		e.run(ctx, calls[:n])
 		calls = calls[n:]
 	}
+}
+
+func window(calls []Call) (n int) {
+	for size := 0; n < min(len(calls), windowCalls) && size < windowBytes; n++ {
+		size += calls[n].size()
+	}
+	return n
 }
 
 func (e *Engine) run(ctx context.Context, calls []Call) {
 	timeout := e.Timeout
 	if calls[0].Lane == User {
 		if deadline, ok := ctx.Deadline(); ok {
-			timeout = time.Until(deadline)
+			timeout = min(time.Until(deadline), longestWait)
 		}
 	}
 	if err := e.ready(ctx); err != nil {

@@ -144,40 +144,12 @@ func (l *landing) retry(j *job, mayHaveRun bool, err error) {
 	switch {
 	case j.Lane == User && mono.Now() >= j.group.deadline:
 		j.fail(j.group.lateError())
-	case mayHaveRun && !j.repeatable(), mono.Now()+pause >= j.group.deadline:
+	// Without a connection, one more try covers a stale route; the breaker does the rest.
+	case errors.Is(err, wire.ErrNotSent) && j.attempts > 1, mayHaveRun && !j.repeatable(), mono.Now()+pause >= j.group.deadline:
 		j.fail(err)
 	case pause == 0:
 		again()
 	default:
 		time.AfterFunc(pause, again)
 	}
-}
-
-// broken reports whether err is a failure of the connection.
-func broken(err error) bool {
-	if err == nil {
-		return false
-	}
-	_, refused := errors.AsType[wire.ServerError](err)
-	return !refused
-}
-
-// stopsNode reports whether an error reply says that the node cannot serve as a primary now.
-func stopsNode(message string) bool {
-	return hasCode(message, "LOADING", "CLUSTERDOWN", "MASTERDOWN", "READONLY") ||
-		hasCode(message, "BUSY") && strings.Contains(message, "is busy running") ||
-		strings.HasPrefix(message, "max number of clients")
-}
-
-// stopsWrites reports whether an error reply says that the node takes no writes now.
-func stopsWrites(message string) bool { return hasCode(message, "OOM", "NOREPLICAS", "MISCONF") }
-
-// hasCode also finds a code that Redis 6.2 has wrapped in a script's error.
-func hasCode(message string, codes ...string) bool {
-	for _, code := range codes {
-		if strings.HasPrefix(message, code+" ") || strings.Contains(message, ": -"+code+" ") {
-			return true
-		}
-	}
-	return false
 }

@@ -3,7 +3,9 @@ package engine
 import (
 	"fmt"
 	"runtime"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redislua/redislua/internal/mono"
@@ -13,15 +15,17 @@ import (
 const (
 	maxQueued     = 1 << 16
 	maxBatchCalls = 2048
-	maxBatchBytes = 1 << 20
+	maxBatchBytes = 256 << 10 // sent or expected back; more only swells the server's buffers
 
 	// Two batches in flight keep client and server busy at once, and more would
 	// only make them smaller. When the time goes to a long link or to a batch
 	// that hangs, further ones spare callers the wait.
 	nearBatches = 2
-	maxBatches  = 8
+	farBatches  = 8
 	farAway     = 250 * time.Microsecond
 	hanging     = 20 * time.Millisecond
+	// A batch can outlast the timeout only for a caller's longer deadline. So many may.
+	maxOverdue = 64
 )
 
 var errQueueFull = unavailable(fmt.Errorf("%d calls are already waiting to be sent", maxQueued))
@@ -29,14 +33,16 @@ var errQueueFull = unavailable(fmt.Errorf("%d calls are already waiting to be se
 // A lane is a queue of jobs for one node. A job leaves at once if a worker is
 // free, and otherwise with everything else that arrives before one is.
 type lane struct {
-	node *node
+	node       *node
+	replyBytes atomic.Int64 // per call, lately
 
 	mu       sync.Mutex
 	queue    []*job
 	busy     int // workers that are not idle
 	starting int // busy workers that will look at the queue before they send
 	idle     []chan struct{}
-	lastSent mono.Time
+	flying   []mono.Time // when the batches in flight left
+	stalled  bool        // a timer will look at the queue again
 }
 
 func (l *lane) push(j *job) error {
@@ -56,7 +62,14 @@ func (l *lane) push(j *job) error {
 func (l *lane) start() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if len(l.queue) == 0 || l.starting > 0 || !l.mayGrow() {
+	if len(l.queue) == 0 || l.starting > 0 {
+		return
+	}
+	if !l.mayGrow() {
+		if !l.stalled {
+			l.stalled = true
+			time.AfterFunc(hanging, l.review)
+		}
 		return
 	}
 	l.busy++
@@ -72,8 +85,37 @@ func (l *lane) start() {
 }
 
 func (l *lane) mayGrow() bool {
-	return l.busy < nearBatches ||
-		l.busy < maxBatches && (l.node.distance() > farAway || mono.Since(l.lastSent) > hanging)
+	if l.busy < nearBatches {
+		return true
+	}
+	hung, overdue := l.olderThan(hanging), l.olderThan(l.node.engine.Timeout)
+	return l.busy < farBatches+min(overdue, maxOverdue) && (l.busy-hung < nearBatches || l.node.distance() > farAway)
+}
+
+func (l *lane) olderThan(age time.Duration) int {
+	n, _ := slices.BinarySearch(l.flying, mono.Now()-age)
+	return n
+}
+
+// review keeps a queue from depending on batches that may never come back.
+func (l *lane) review() {
+	l.mu.Lock()
+	l.stalled = false
+	l.failIfHopeless()
+	overdue := l.olderThan(l.node.engine.Timeout) > 0
+	l.mu.Unlock()
+	if overdue {
+		l.node.suspect()
+	}
+	l.start()
+}
+
+func (l *lane) failIfHopeless() {
+	if l.node.engine.closed() {
+		l.failQueue(wire.ErrClosed)
+	} else if err := l.node.outage.Load(); err != nil {
+		l.failQueue(*err)
+	}
 }
 
 func (l *lane) failQueue(err error) {
@@ -94,12 +136,17 @@ func (l *lane) work() {
 			continue
 		}
 		l.start()
-		b.send()
+		calls, bytes := b.send()
+		if calls > 0 {
+			l.replyBytes.Store(int64(bytes / calls))
+		}
 
 		l.mu.Lock()
 		l.starting++
+		i := slices.Index(l.flying, b.sent)
+		l.flying = slices.Delete(l.flying, i, i+1)
 		l.mu.Unlock()
-		if b.settle() > 1 {
+		if b.settle(calls); calls > 1 {
 			// Let the callers just answered make their next calls, so that the
 			// first of them does not leave alone.
 			runtime.Gosched()
@@ -112,27 +159,26 @@ func (l *lane) take(b *batch, wake chan struct{}) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.starting--
-	if l.node.engine.closed() {
-		l.failQueue(wire.ErrClosed)
-	} else if err := l.node.outage.Load(); err != nil {
-		l.failQueue(*err)
-	}
-	if len(l.queue) == 0 {
+	if l.failIfHopeless(); len(l.queue) == 0 {
 		l.busy--
 		l.idle = append(l.idle, wake)
 		return false
 	}
 
-	n, size := 0, 0
-	for n < min(len(l.queue), maxBatchCalls) && size < maxBatchBytes {
-		size += l.queue[n].size()
+	n, out, back := 0, 0, int(l.replyBytes.Load())
+	for n < min(len(l.queue), maxBatchCalls) && out < maxBatchBytes {
+		if n > 0 && n*back >= maxBatchBytes && l.queue[n].group != l.queue[n-1].group {
+			break
+		}
+		out += l.queue[n].size()
 		n++
 	}
 	b.jobs = append(b.jobs, l.queue[:n]...)
 	rest := copy(l.queue, l.queue[n:])
 	clear(l.queue[rest:])
 	l.queue = l.queue[:rest]
-	l.lastSent = mono.Now()
+	b.sent = mono.Now()
+	l.flying = append(l.flying, b.sent)
 	return true
 }
 
@@ -145,11 +191,9 @@ func (l *lane) rest(wake chan struct{}) bool {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for i, idle := range l.idle {
-		if idle == wake {
-			l.idle = append(l.idle[:i], l.idle[i+1:]...)
-			return false
-		}
+	if i := slices.Index(l.idle, wake); i >= 0 {
+		l.idle = slices.Delete(l.idle, i, i+1)
+		return false
 	}
 	<-wake
 	return true

@@ -8,13 +8,13 @@ import (
 
 	"github.com/redislua/redislua/event"
 	"github.com/redislua/redislua/internal/mono"
-	"github.com/redislua/redislua/internal/tasks"
 	"github.com/redislua/redislua/internal/wire"
 )
 
 const (
 	probesToOpen  = 3
-	probeInterval = 100 * time.Millisecond
+	probeInterval = 125 * time.Millisecond
+	maxProbes     = 8 // at once
 )
 
 // A node is one primary: its lanes, what is known about it, and its breaker.
@@ -82,26 +82,56 @@ func (n *node) watch() {
 		outdated.at -= time.Minute
 		n.facts.CompareAndSwap(known, &outdated)
 	}
-	start, patience := mono.Now(), e.Timeout/2
-	for failures := 1; n.life.Err() == nil; failures++ {
-		e.cluster.refresh()
-		err := n.probe(patience)
-		if err == nil {
-			if n.outage.Swap(nil) != nil {
-				n.fastest.Store(0)
-				e.Reporter.Emit(n.life, event.Event{Kind: event.BreakerClosed, Name: n.addr})
+
+	// Probes overlap, since each may hang on another dead connection of the client's pool.
+	outcomes, running := make(chan error, maxProbes), 0
+	probe := func() {
+		if running < maxProbes && e.tasks.Go(func() { outcomes <- n.probe(max(e.Timeout/2, time.Second)) }) {
+			running++
+		}
+	}
+	start, failures, failure := mono.Now(), 0, errTimeout
+	ticker := time.NewTicker(probeInterval)
+	defer ticker.Stop()
+	e.cluster.refresh()
+	for probe(); ; {
+		select {
+		case failure = <-outcomes:
+			if running--; failure == nil {
+				n.restore()
+				return
+			}
+			if failures++; failures < probesToOpen {
+				probe()
+			}
+		case <-ticker.C:
+			e.cluster.refresh()
+			probe()
+		case <-n.life.Done():
+			if !e.closed() { // its slots have another primary
+				n.restore()
 			}
 			return
 		}
-		if failures < probesToOpen && mono.Since(start) < patience {
-			continue
+		if failures >= probesToOpen || mono.Since(start) >= e.Timeout/2 {
+			n.trip(failure)
 		}
-		err = unavailable(fmt.Errorf("circuit breaker open: %w", err))
-		if n.outage.Swap(&err) == nil {
-			e.Reporter.Warn(n.life, event.Event{Kind: event.BreakerOpened, Name: n.addr, Err: err})
-		}
-		patience = max(e.Timeout/2, time.Second)
-		tasks.Sleep(n.life, probeInterval)
+	}
+}
+
+// trip opens the breaker.
+func (n *node) trip(cause error) {
+	err := unavailable(fmt.Errorf("circuit breaker open: %w", cause))
+	if n.outage.Swap(&err) == nil {
+		n.engine.Reporter.Warn(n.life, event.Event{Kind: event.BreakerOpened, Name: n.addr, Err: err})
+	}
+}
+
+// restore closes it.
+func (n *node) restore() {
+	if n.outage.Swap(nil) != nil {
+		n.fastest.Store(0)
+		n.engine.Reporter.Emit(n.life, event.Event{Kind: event.BreakerClosed, Name: n.addr})
 	}
 }
 

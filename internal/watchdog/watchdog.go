@@ -226,9 +226,9 @@ func (l *Lease) term(from mono.Time) time.Duration {
 
 func (w *Watchdog) renew(leases []*Lease, calls []engine.Call, from mono.Time) {
 	// Give up early enough to try again on another connection.
-	patience := time.Duration(0)
+	patience := w.engine.Timeout
 	for _, l := range leases {
-		patience = max(patience, l.ttl/3)
+		patience = min(patience, max((mono.Time(l.ends.Load())-from)/2, briefHold))
 	}
 	ctx, cancel := context.WithTimeout(w.tasks.Context(), patience)
 	defer cancel()
