@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+
+	fastjson "github.com/segmentio/encoding/json"
 )
 
 // Codec turns values into bytes and back. It must be safe for concurrent use.
@@ -15,7 +17,7 @@ type Codec[V any] interface {
 	Decode([]byte) (V, error)
 }
 
-// JSON returns the codec that uses encoding/json. Naming it in Config.Codec
+// JSON returns the codec that follows encoding/json. Naming it in Config.Codec
 // accepts that unexported fields come back as zero.
 func JSON[V any]() Codec[V] { return jsonCodec[V]{} }
 
@@ -31,8 +33,9 @@ func (jsonCodec[V]) Encode(value V) ([]byte, error) {
 	return data, err
 }
 
+// Decode runs on every hit, so it uses a decoder that gives the same values several times faster.
 func (jsonCodec[V]) Decode(data []byte) (value V, err error) {
-	err = json.Unmarshal(data, &value)
+	err = fastjson.Unmarshal(data, &value)
 	return value, err
 }
 

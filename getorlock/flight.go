@@ -85,9 +85,17 @@ func (c *Cache[K, V]) launch(ctx context.Context, flights []*flight[K, V], after
 		return
 	}
 	own := &detached{c.core.Tasks.Context(), ctx}
-	if !c.core.Tasks.Go(func() { defer after(); c.obtain(own, flights, c.load) }) {
+	if !c.core.Tasks.Go(func() { reserveStack(0); defer after(); c.obtain(own, flights, c.load) }) {
 		failAll(flights, redislua.ErrClosed)
 	}
+}
+
+// reserveStack grows a new goroutine's stack in one step, while there is nothing on it to move.
+//
+//go:noinline
+func reserveStack(i int) byte {
+	var frame [6 << 10]byte
+	return frame[i]
 }
 
 // land gives the callers their answer.
