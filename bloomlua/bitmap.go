@@ -27,20 +27,33 @@ func hashes(items []string) string {
 // A bitmap is a filter's blocks in the builder's memory.
 type bitmap struct {
 	shape
-	bits []byte
+	bits    []byte
+	pending []uint64 // hashes whose bits are not set yet
 }
 
-func newBitmap(s shape) *bitmap { return &bitmap{s, make([]byte, s.blocks*blockBytes)} }
+func newBitmap(s shape) *bitmap {
+	return &bitmap{s, make([]byte, s.blocks*blockBytes), make([]uint64, 0, 256)}
+}
 
-// add sets the bits that the scripts' locate and probe give for the item.
+// add takes an item. Call flush after the last.
 func (b *bitmap) add(item string) {
-	const seedBits = 36
-	hash := xxh3.HashString(item)
-	index := hash >> seedBits * b.blocks >> (64 - seedBits)
-	block := (*[blockBytes]byte)(b.bits[index*blockBytes:])
-	for range b.probes {
-		hash = hash*69069 + 1
-		bit := hash >> (seedBits - 9) % blockBits
-		block[bit/8] |= 0x80 >> (bit % 8)
+	if b.pending = append(b.pending, xxh3.HashString(item)); len(b.pending) == cap(b.pending) {
+		b.flush()
 	}
+}
+
+// flush sets the bits that the scripts' locate and probe give. It goes probe by
+// probe, not item by item, so that the processor fetches many blocks at once.
+func (b *bitmap) flush() {
+	const seedBits = 36
+	multiplier, increment := uint64(1), uint64(0) // take a seed through the probes so far
+	for range b.probes {
+		multiplier, increment = multiplier*69069, increment*69069+1
+		for _, hash := range b.pending {
+			block := hash >> seedBits * b.blocks >> (64 - seedBits)
+			bit := (hash*multiplier + increment) >> (seedBits - 9) % blockBits
+			b.bits[block*blockBytes+bit/8] |= 0x80 >> (bit % 8)
+		}
+	}
+	b.pending = b.pending[:0]
 }

@@ -52,7 +52,8 @@ func TestTheDocumentedVectorsAndSizesAreTrue(t *testing.T) {
 	for _, item := range []string{"", "42", "product:1001", "缓存"} {
 		hash, block, bits := positions(item, m.shape)
 		expectRow(fmt.Sprintf("| `%q` | `%016x` | %d | %s |", item, hash, block, strings.Trim(fmt.Sprint(bits), "[]")))
-		if m.add(item); !m.has(item) {
+		m.add(item)
+		if m.flush(); !m.has(item) {
 			t.Errorf("%q is not where the document says", item)
 		}
 	}
@@ -88,6 +89,7 @@ func TestTheRateHoldsAtCapacity(t *testing.T) {
 				for i := range capacity {
 					m.add(item(i))
 				}
+				m.flush()
 				// The chance that a random item passes, exactly, and then the share of real ones that do.
 				exact := 0.0
 				for block := range slices.Chunk(m.bits, blockBytes) {

@@ -194,6 +194,7 @@ func (b *builder) scan(ctx context.Context, items iter.Seq2[string, error]) ([]b
 			b.report()
 		}
 	}
+	m.flush()
 	return m.bits, nil
 }
 
