@@ -50,7 +50,8 @@ func publish(t *testing.T) map[string][]string {
 	write(t, filepath.Join(versions, "v0.0.2.mod"), must(os.ReadFile("go.mod")))
 	write(t, filepath.Join(versions, "v0.0.2.info"), []byte(`{"Version":"v0.0.2"}`))
 
-	// Dependencies come from this machine's module cache, and nothing is added to it.
+	// Dependencies come from this machine's module cache, to which the test's versions are not added.
+	run(t, ".", nil, "go", "mod", "download")
 	downloads := fileURL(filepath.Join(strings.TrimSpace(run(t, ".", nil, "go", "env", "GOMODCACHE")), "cache", "download"))
 	return map[string][]string{
 		"v0.0.1": append(isolated, "GOPROXY="+downloads, "GONOPROXY="+module, "GIT_ALLOW_PROTOCOL=file", "GIT_CONFIG_COUNT=1",
