@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -70,7 +71,7 @@ func TestANewUserCanInstallAndRunTheReadme(t *testing.T) {
 	common := []string{"GOMODCACHE=" + t.TempDir(), "GOFLAGS=-modcacherw -mod=mod -trimpath", "GOSUMDB=off", "GOWORK=off", "CGO_ENABLED=0"}
 
 	for version, source := range publish(t) {
-		env := append(source, common...)
+		env := slices.Concat(source, common)
 		for client, other := range map[string]string{"go-redis": "rueidis", "rueidis": "go-redis"} {
 			dir := t.TempDir()
 			write(t, filepath.Join(dir, "main.go"), readmeProgram(t, client, server.Addrs()[0]))
