@@ -2,6 +2,7 @@ package getorlock_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/redislua/redislua/bloomlua"
@@ -62,5 +63,19 @@ func TestAMissingFilterLetsMissesThroughAndIsNotAskedOnAHit(t *testing.T) {
 		w.gets(c, "k", "old")
 		w.gets(c, "k", "old")
 		equal(t, "the reports", events.of(event.FilterUnknown), 1)
+	})
+}
+
+func TestAFilterThatHasMissedAddsIsDropped(t *testing.T) {
+	eachAlone(t, func(t *testing.T, w *world) {
+		c, _ := w.guarded(nil)
+		keys := make([]string, 2100) // more than can be owed
+		for i := range keys {
+			keys[i] = fmt.Sprintf("%016384d", i)
+		}
+		is(t, c.Invalidate(w.endedContext(), append(keys, strings.Repeat("k", 16384))...), getorlock.ErrOwed)
+		until(t, "the repayment", func() bool { return c.Stats().Owed == 0 })
+		w.commit(strings.Repeat("k", 16384), "new")
+		w.gets(c, strings.Repeat("k", 16384), "new")
 	})
 }

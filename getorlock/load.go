@@ -28,7 +28,20 @@ func (l *loading[K, V]) Value(key any) any {
 	case permitKey{l.cache.guard}:
 		return l.permit
 	}
+	if key, ok := key.(loadingKey); ok && key.protocol == l.cache.protocol && l.awaits(key.redisKey) {
+		return l
+	}
 	return l.Context.Value(key)
+}
+
+// loadingKey finds, in a context, the unfinished load of one entry that it is part of.
+type loadingKey struct {
+	protocol *protocol
+	redisKey string
+}
+
+func (l *loading[K, V]) awaits(redisKey string) bool {
+	return l.Err() == nil && slices.ContainsFunc(l.flights, func(f *flight[K, V]) bool { return f.redisKey == redisKey })
 }
 
 // load calls the loader for the flights and lands them, however the loader ends and even if it does not.
@@ -72,6 +85,7 @@ func (c *Cache[K, V]) load(ctx context.Context, flights []*flight[K, V]) {
 var (
 	errLoadTimeout = fmt.Errorf("getorlock: the load outlasted Config.LoadTimeout: %w", context.DeadlineExceeded)
 	errUnwanted    = errors.New("every caller has left")
+	errOwnKey      = errors.New("getorlock: a loader asked for a key that it is loading, and would wait for itself")
 	errWhichRows   = errors.New("getorlock: LoadMany returned ErrNotFound for several keys; leave out the rows that do not exist instead")
 )
 

@@ -170,3 +170,14 @@ func TestALoadMayReportNotFoundInABatchError(t *testing.T) {
 		equal(t, "the loads", c.Stats().Loads, 1)
 	})
 }
+
+func TestALoaderThatAsksForItsOwnKeyFailsAtOnce(t *testing.T) {
+	each(t, func(t *testing.T, w *world) {
+		var c *cache
+		c = w.process(config{LoadTimeout: time.Hour, Load: func(ctx context.Context, key string) (string, error) {
+			return c.Get(ctx, map[string]string{"a": "b", "b": "a"}[key])
+		}})
+		_, err := c.Get(w.ctx, "a")
+		mentions(t, err, "wait for itself")
+	})
+}

@@ -43,6 +43,12 @@ func (c *Cache[K, V]) sift(ctx context.Context, reads []*read[K, V]) []*read[K, 
 // fetch settles each read with the answer of a flight that it may trust.
 func (c *Cache[K, V]) fetch(ctx context.Context, reads []*read[K, V]) {
 	if outer := c.guard.permitIn(ctx); outer != nil && len(reads) > 0 {
+		reads = slices.DeleteFunc(slices.Clone(reads), func(r *read[K, V]) bool {
+			if ctx.Value(loadingKey{c.protocol, r.redisKey}) != nil {
+				r.err = errOwnKey
+			}
+			return r.err != nil
+		})
 		outer.pause()
 		defer outer.resume(ctx)
 	}

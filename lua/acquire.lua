@@ -28,13 +28,12 @@ local EXCLUSIVE = 'x'
 -- end of shared
 
 local HELD, QUEUED, BUSY, DONE = 1, 2, 3, 4
-local inbox, ttl, mode, stamp = ARGV[1], tonumber(ARGV[2]), ARGV[3], ARGV[4]
 
 -- Free locks come first, since they need nothing of what follows.
 local reply, taken = {}, false
-local grant_prefix = SOLE .. struct.pack(GRANT, now_us, now + ttl)
+local grant_prefix = SOLE .. struct.pack(GRANT, now_us, now + ARGV[2])
 for i, key in ipairs(KEYS) do
-  local free = mode == EXCLUSIVE and redis.pcall('HSETNX', key, '#state', grant_prefix .. ARGV[i + 4]) == 1
+  local free = ARGV[3] == EXCLUSIVE and redis.pcall('HSETNX', key, '#state', grant_prefix .. ARGV[i + 4]) == 1
   if free then redis.call('PEXPIRE', key, ARGV[2]) else taken = true end
   reply[3 * i - 2], reply[3 * i - 1], reply[3 * i] = free and HELD, now_us, 0
 end
@@ -260,6 +259,8 @@ local function save(lock)
   for _, message in ipairs(lock.messages or {}) do redis.pcall('PUBLISH', message[1], message[2]) end
 end
 -- end of shared
+
+local inbox, ttl, mode, stamp = ARGV[1], tonumber(ARGV[2]), ARGV[3], ARGV[4]
 
 local function request(lock, id)
   local record = get(lock, id)

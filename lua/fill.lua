@@ -43,15 +43,16 @@ end
 -- end of shared
 
 local REFUSED, STORED, DROPPED = 0, 1, 2
-local stale, kind, ttl = tonumber(ARGV[2]), ARGV[3], tonumber(ARGV[4])
+local stale, new_kind, ttl = tonumber(ARGV[2]), ARGV[3], tonumber(ARGV[4])
 
 -- Loads that nobody waits for come first, since they need nothing of what follows.
 local reply, others = {}, false
 for i, key in ipairs(KEYS) do
   local token = ARGV[3 * i + 2]
-  local header = redis.pcall('GETRANGE', key, '16', '31')
-  reply[i] = not header.err and header:byte(2) == 0 and header:sub(1, 1) == LOADING and header:sub(9) == token and STORED
-  if reply[i] then store(key, token, kind, ttl, ARGV[3 * i + 3], stale, ARGV[3 * i + 4]) else others = true end
+  local tail = redis.pcall('GETRANGE', key, '16', '31') -- lease, marks, lease_until and token
+  reply[i] = not tail.err and tail:sub(1, 1) == LOADING and tail:byte(2) == 0 and tail:sub(9) == token and STORED
+  if reply[i] then store(key, token, new_kind, ttl, ARGV[3 * i + 3], stale, ARGV[3 * i + 4]) end
+  others = others or not reply[i]
 end
 if not others then return reply end
 
@@ -137,7 +138,7 @@ local function fill(key, token, cut, value)
     free(entry)
     write(key, entry)
   else
-    store(key, token, kind, ttl, cut, stale, value)
+    store(key, token, new_kind, ttl, cut, stale, value)
   end
   if waited then publish(ARGV[1], key) end
   return status

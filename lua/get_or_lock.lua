@@ -30,8 +30,8 @@ local NOBODY = '--------'
 -- end of shared
 
 local HIT, LOCKED, WAIT, BEING_WRITTEN, HELD_OFF, GAVE_UP, NEWER = 1, 2, 3, 4, 5, 6, 7
-local lease_until, caller, replace, round = now + ARGV[1], ARGV[2], ARGV[3], ARGV[4]
-local lease_prefix = struct.pack(HEADER, MAGIC, VERSION, EMPTY, 0, 0, LOADING, 0, lease_until, NOBODY):sub(1, 24)
+local ends, caller, replace, round = now + ARGV[1], ARGV[2], ARGV[3], ARGV[4]
+local lease_prefix = struct.pack(HEADER, MAGIC, VERSION, EMPTY, 0, 0, LOADING, 0, ends, NOBODY):sub(1, 24)
 
 -- Missing entries come first, since they need nothing of what follows.
 local reply, present = {}, false
@@ -133,7 +133,7 @@ local function get_or_lock(key, token)
     if entry.waited then return wait(key, entry, WAIT) end
     entry.failures = math.max(entry.failures - 1, 0)
   end
-  entry.lease, entry.lease_until, entry.token, entry.waited = LOADING, lease_until, token, false
+  entry.lease, entry.lease_until, entry.token, entry.waited = LOADING, ends, token, false
   write(key, entry)
   return LOCKED, 0
 end

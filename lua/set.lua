@@ -54,14 +54,14 @@ end
 
 local STORED, DROPPED = 1, 2
 local stale, again, not_after = tonumber(ARGV[3]), ARGV[4] == '1', tonumber(ARGV[5])
-local kind, ttl = ARGV[6], tonumber(ARGV[7])
+local new_kind, ttl = ARGV[6], tonumber(ARGV[7])
 local in_time = not again and now < not_after
 
 -- Entries that nobody is using come first, since they need nothing of what follows.
 local reply, others = {}, false
 for i, key in ipairs(KEYS) do
   local at = 3 * i + 5
-  if in_time and idle(key) and pcall(store, key, ARGV[at], kind, ttl, ARGV[at + 1], stale, ARGV[at + 2]) then
+  if in_time and idle(key) and pcall(store, key, ARGV[at], new_kind, ttl, ARGV[at + 1], stale, ARGV[at + 2]) then
     reply[2 * i - 1], reply[2 * i] = STORED, publish(ARGV[2], key)
   else
     reply[2 * i - 1], reply[2 * i], others = false, false, true
@@ -156,7 +156,7 @@ local function set(key, token, cut, value)
   if stored_by(entry, token) then
     write(key, entry)
   elseif not in_time or being_written(entry) or held_off(entry)
-      or not pcall(store, key, token, kind, ttl, cut, stale, value) then -- refused at maxmemory
+      or not pcall(store, key, token, new_kind, ttl, cut, stale, value) then -- refused at maxmemory
     status = DROPPED
     revoke(key, entry, again and not_after or 0)
   end
