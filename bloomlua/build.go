@@ -11,6 +11,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/redislua/redislua"
 	"github.com/redislua/redislua/internal/engine"
 	"github.com/redislua/redislua/internal/mono"
 	"github.com/redislua/redislua/internal/tasks"
@@ -19,13 +20,9 @@ import (
 
 const (
 	buildLease    = 5 * time.Second
-	ensurePoll    = 50 * time.Millisecond
-	progressEvery = 1 << 16 // items
-
-	// Bytes per script. Redis takes 1 to 2 ms to clear a MiB of new memory.
-	firstPiece  = 2 << 20
-	growPiece   = 512 << 10
-	uploadPiece = 128 << 10
+	pause         = 50 * time.Millisecond
+	progressEvery = 1 << 16   // items
+	uploadPiece   = 128 << 10 // bytes, for about a millisecond
 )
 
 // Replies of bloom_build_begin.
@@ -85,21 +82,20 @@ func (f *Filter) build(ctx context.Context, s Size, items iter.Seq2[string, erro
 	}
 	b := &builder{Filter: f, shape: shape, id: uuid.NewString()}
 	for {
-		from := mono.Now()
 		status, err := b.begin(ctx, ifNeeded)
 		switch {
 		case err != nil:
 			f.core.Tasks.Go(b.giveUp)
 			return f.wrap("build", err)
 		case status == started:
-			return f.wrap("build", b.complete(ctx, from, items))
+			return f.wrap("build", b.complete(ctx, items))
 		case status == kept:
 			return nil
 		case status != busy:
 			return f.wrap("build", errNewer)
 		case !ifNeeded:
 			return f.wrap("build", ErrBuilding)
-		case !tasks.Sleep(ctx, ensurePoll):
+		case !tasks.Sleep(ctx, pause):
 			return f.wrap("wait for", ctx.Err())
 		}
 	}
@@ -112,26 +108,37 @@ type builder struct {
 	id     string
 	lease  watchdog.Lease
 	cancel context.CancelCauseFunc
+	sent   mono.Time // the latest step
 	done   Progress
 }
 
-func (b *builder) length() uint64 { return headerBytes + b.shape.blocks*blockBytes }
-
+// begin allocates the successor whole. Growing it in pieces would pause Redis for
+// as long, and many times, since it then moves the string again and again.
 func (b *builder) begin(ctx context.Context, ifNeeded bool) (int64, error) {
 	keep := "0"
 	if ifNeeded {
 		keep = "1"
 	}
 	s := b.shape
-	reply, err := b.run(ctx, beginScript, b.keys[:2], b.id, engine.Millis(buildLease),
-		decimal(s.blocks), strconv.Itoa(s.probes), decimal(s.Capacity), strconv.FormatFloat(s.FalsePositiveRate, 'g', -1, 64),
-		decimal(min(b.length(), firstPiece)), keep)
-	return reply.At(0).Int, err
+	allocation := buildLease * time.Duration(s.blocks) / maxBlocks // at worst
+	return b.insist(ctx, allocation, beginScript, b.keys[:2], b.id, engine.Millis(buildLease),
+		decimal(s.blocks), strconv.Itoa(s.probes), decimal(s.Capacity), strconv.FormatFloat(s.FalsePositiveRate, 'g', -1, 64), keep)
 }
 
-func (b *builder) complete(ctx context.Context, from mono.Time, items iter.Seq2[string, error]) (err error) {
+// insist repeats a step for some time while Redis is unavailable, and returns its status.
+func (b *builder) insist(ctx context.Context, patience time.Duration, script *engine.Script, keys []string, args ...string) (int64, error) {
+	for start := mono.Now(); ; {
+		b.sent = mono.Now()
+		reply, err := b.run(ctx, script, keys, args...)
+		if !errors.Is(err, redislua.ErrUnavailable) || mono.Since(start) > patience || !tasks.Sleep(ctx, pause) {
+			return reply.At(0).Int, err
+		}
+	}
+}
+
+func (b *builder) complete(ctx context.Context, items iter.Seq2[string, error]) (err error) {
 	ctx, b.cancel = context.WithCancelCause(ctx)
-	b.core.Watchdog.Watch(&b.lease, b, watchdog.Terms{From: from, Granted: buildLease, TTL: buildLease})
+	b.core.Watchdog.Watch(&b.lease, b, watchdog.Terms{From: b.sent, Granted: buildLease, TTL: buildLease})
 	switched := false
 	defer func() {
 		if cause := context.Cause(ctx); err != nil && errors.Is(cause, errBuildLost) {
@@ -143,9 +150,6 @@ func (b *builder) complete(ctx context.Context, from mono.Time, items iter.Seq2[
 		b.cancel(nil)
 	}()
 
-	if err := b.grow(ctx); err != nil {
-		return err
-	}
 	bits, err := b.scan(ctx, items)
 	if err != nil {
 		return err
@@ -163,16 +167,6 @@ func (b *builder) complete(ctx context.Context, from mono.Time, items iter.Seq2[
 		return errBuildLost
 	}
 	b.warnIfFull(ctx, reply)
-	return nil
-}
-
-func (b *builder) grow(ctx context.Context) error {
-	for length := uint64(firstPiece); length < b.length(); {
-		length = min(length+growPiece, b.length())
-		if err := b.put(ctx, length-1, "\x00"); err != nil {
-			return err
-		}
-	}
 	return nil
 }
 
@@ -212,8 +206,8 @@ func (b *builder) upload(ctx context.Context, bits []byte) error {
 }
 
 func (b *builder) put(ctx context.Context, offset uint64, piece string) error {
-	reply, err := b.run(ctx, putScript, b.keys[1:], b.id, decimal(offset), piece)
-	if err == nil && reply.At(0).Int != 1 {
+	status, err := b.insist(ctx, buildLease, putScript, b.keys[1:], b.id, decimal(offset), piece)
+	if err == nil && status != 1 {
 		return errBuildLost
 	}
 	return err

@@ -27,7 +27,7 @@ func TestARebuildIsOnlineKeepsAddsAndForgetsDeletedRows(t *testing.T) {
 		}, "kept")))
 		expect(t, other, bloomlua.Maybe, "kept", "deleted")
 
-		// Large enough to be grown and uploaded in pieces, with adds before and between them.
+		// Large enough to be uploaded in pieces, with adds before and between them.
 		var last bloomlua.Progress
 		var added []string
 		add := func() {
@@ -151,6 +151,18 @@ func TestEachStepOfABuildSurvivesALostReply(t *testing.T) {
 				t.Fatalf("reply %d of %d was not lost", i, len(drops))
 			}
 		}
+	})
+}
+
+func TestABuildRidesOutAServerThatPauses(t *testing.T) {
+	redistest.Each(t, func(t *testing.T, env *redistest.Env) {
+		link := env.Link()
+		f := open(t, env, redistest.Via(link))
+		ok(t, f.Build(t.Context(), small, during(func() {
+			link.Refuse()
+			time.AfterFunc(time.Second, link.Heal)
+		}, "x")))
+		expect(t, f, bloomlua.Maybe, "x")
 	})
 }
 

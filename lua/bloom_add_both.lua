@@ -24,14 +24,15 @@ local function read(key)
   local magic, version, state, probes, blocks, capacity, rate, count, builder = struct.unpack(HEADER, bytes)
   if magic == MAGIC and version > VERSION then return nil, 'newer' end
   if magic ~= MAGIC or version ~= VERSION or probes == 0 or blocks == 0 then return nil, 'damaged' end
+  if redis.call('STRLEN', key) ~= 64 + 64 * blocks then return nil, 'damaged' end
   return {state = state, probes = probes, blocks = blocks, capacity = capacity, rate = rate, count = count,
-    builder = builder, whole = redis.call('STRLEN', key) == 64 + 64 * blocks}
+    builder = builder}
 end
 
 -- As read, for a filter that may be trusted.
 local function read_ready(key)
   local filter, why = read(key)
-  if filter and filter.whole and (filter.state == READY or filter.state == REBUILDING) then return filter end
+  if filter and (filter.state == READY or filter.state == REBUILDING) then return filter end
   return nil, why or 'damaged'
 end
 
@@ -83,9 +84,8 @@ if filter then
   if not successor then filter.state = READY end
   write(KEYS[1], filter)
 end
--- Until the successor has its full length, its builder has not begun to read the database.
 if successor then
-  if successor.whole then add(KEYS[2], successor, ARGV[1]) end
+  add(KEYS[2], successor, ARGV[1])
   write(KEYS[2], successor)
 elseif not filter then
   -- A replica may still have a filter that is gone here, and WAIT vouches for that only after a change.

@@ -21,14 +21,15 @@ local function read(key)
   local magic, version, state, probes, blocks, capacity, rate, count, builder = struct.unpack(HEADER, bytes)
   if magic == MAGIC and version > VERSION then return nil, 'newer' end
   if magic ~= MAGIC or version ~= VERSION or probes == 0 or blocks == 0 then return nil, 'damaged' end
+  if redis.call('STRLEN', key) ~= 64 + 64 * blocks then return nil, 'damaged' end
   return {state = state, probes = probes, blocks = blocks, capacity = capacity, rate = rate, count = count,
-    builder = builder, whole = redis.call('STRLEN', key) == 64 + 64 * blocks}
+    builder = builder}
 end
 
 -- As read, for a filter that may be trusted.
 local function read_ready(key)
   local filter, why = read(key)
-  if filter and filter.whole and (filter.state == READY or filter.state == REBUILDING) then return filter end
+  if filter and (filter.state == READY or filter.state == REBUILDING) then return filter end
   return nil, why or 'damaged'
 end
 -- end of shared
