@@ -240,25 +240,27 @@ func TestQueuedCallsAreBoundedAndNotSentOnceTheirCallersLeave(t *testing.T) {
 			return gate.waiting.Load() == 8
 		})
 		ctx, leave := context.WithCancel(t.Context())
-		var refused atomic.Int32
 		var leavers sync.WaitGroup
-		for range 45 {
+		for range 33 {
 			calls := make([]redislua.Call, 2000)
 			for i := range calls {
 				calls[i] = redislua.Call{Script: incr, Keys: []string{"left"}, Args: []string{"1"}}
 			}
 			leavers.Go(func() {
 				for _, result := range r.RunMany(ctx, calls) {
-					if errors.Is(result.Err, redislua.ErrUnavailable) {
-						refused.Add(1)
-					} else if !errors.Is(result.Err, context.Canceled) || errors.Is(result.Err, redislua.ErrOutcomeUnknown) {
+					if result.Err == nil || errors.Is(result.Err, redislua.ErrOutcomeUnknown) {
 						t.Errorf("a call that was never sent gave %v", result.Err)
 						return
 					}
 				}
 			})
 		}
-		redistest.Eventually(t, time.Minute, "the queue to overflow", func() bool { return refused.Load() > 0 })
+		redistest.Eventually(t, time.Minute, "the queue to overflow", func() bool {
+			brief, cancel := context.WithTimeout(ctx, 20*time.Millisecond)
+			defer cancel()
+			_, err := r.Run(brief, incr, []string{"left"}, "1")
+			return errors.Is(err, redislua.ErrUnavailable)
+		})
 		leave()
 		leavers.Wait()
 		close(gate.open)

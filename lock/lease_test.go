@@ -171,7 +171,7 @@ func TestACutOffHolderLosesItsLeaseBeforeARivalAcquires(t *testing.T) {
 		random, rival := rand.New(rand.NewPCG(1, 2)), start(t, env)
 		var rounds errgroup.Group
 		for round := range 8 {
-			name, p := fmt.Sprint(name, round), linked(t, env, ttl, redistest.With(func(o *redislua.Options) { o.Timeout = ttl }))
+			name, p := fmt.Sprint(name, round), linked(t, env, ttl)
 			moment := time.Duration(random.Float64() * float64(ttl) * float64(round/2) / 4)
 			var lease *lock.Lease
 			if round%2 == 0 {

@@ -61,9 +61,9 @@ func (s *stalls) around(during span) (total time.Duration) {
 
 // slowdown is the factor by which the load eases off, so that a busy machine still makes progress.
 func (s *stalls) slowdown() float64 {
-	const window, most = time.Second, 6
-	stalled := s.around(since(time.Now().Add(-window)))
-	return min(1+most*stalled.Seconds()/window.Seconds(), most)
+	const window = 3 * time.Second
+	share := min(s.around(since(time.Now().Add(-window))).Seconds()/window.Seconds(), 1)
+	return 1 + 6*share + 18*share*share*share
 }
 
 func (s *stalls) longest() (longest time.Duration) {

@@ -82,9 +82,11 @@ func (e *Env) rueidis() (rueidis.Client, error) {
 	return client, nil
 }
 
+// go-zero logs statistics to standard output as soon as it is linked in.
+func init() { logx.Disable() }
+
 // goZero has nothing to close: go-zero keeps one pool for each address as long as the process lives.
 func (e *Env) goZero() (*zeroredis.Redis, error) {
-	logx.Disable()
 	// Before Redis 7.2 each new connection's CLIENT SETINFO fails, and that would trip go-zero's breaker.
 	conf := zeroredis.RedisConf{Host: e.Server.Addrs[0], Type: zeroredis.NodeType, DisableIdentity: true}
 	if e.Server.Cluster {
