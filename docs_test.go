@@ -10,6 +10,7 @@ import (
 	"path"
 	"path/filepath"
 	"regexp"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -119,7 +120,10 @@ func TestEveryGoBlockInTheDocsCompiles(t *testing.T) {
 		t.Fatalf("found only %d blocks", len(overlay)-1)
 	}
 	write(t, filepath.Join(dir, "overlay.json"), must(json.Marshal(map[string]map[string]string{"Replace": overlay})))
-	run(t, root, nil, "go", "build", "-overlay", filepath.Join(dir, "overlay.json"), "./docblocks")
+	// Built as this test was, it needs nothing that is not in the build cache.
+	info, _ := debug.ReadBuildInfo()
+	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+	run(t, root, nil, "go", "build", fmt.Sprint("-race=", race), "-overlay", filepath.Join(dir, "overlay.json"), "./docblocks")
 }
 
 func TestEveryLinkInTheDocsLeadsSomewhere(t *testing.T) {

@@ -15,6 +15,9 @@ import (
 	"github.com/redislua/redislua/internal/testserver"
 )
 
+// quickly leaves out optimisation and debugging information, which take most of a build's time.
+const quickly = "-gcflags=all=-N -l -dwarf=false"
+
 // readmeProgram is the README's example as a program for one client.
 func readmeProgram(t *testing.T, client, addr string) []byte {
 	example := codeBlocks(t, "README.md", "go")[0]
@@ -77,7 +80,7 @@ func TestANewUserCanInstallAndRunTheReadme(t *testing.T) {
 			write(t, filepath.Join(dir, "main.go"), readmeProgram(t, client, server.Addrs()[0]))
 			run(t, dir, env, "go", "mod", "init", "newcomer")
 			run(t, dir, env, "go", "get", module+"@"+version)
-			run(t, dir, env, "go", "build", "-o", "newcomer.exe")
+			run(t, dir, env, "go", "build", quickly, "-o", "newcomer.exe")
 			if out := run(t, dir, []string{"GODEBUG=fips140=only"}, filepath.Join(dir, "newcomer.exe")); out != "{42 kettle 2500} <nil>\n<nil>\n" {
 				t.Errorf("%s on %s printed %q", version, client, out)
 			}
@@ -95,6 +98,6 @@ func TestANewUserCanInstallAndRunTheReadme(t *testing.T) {
 func TestTheLibraryBuildsForOtherSystems(t *testing.T) {
 	t.Parallel()
 	for _, target := range [][]string{{"GOOS=windows", "GOARCH=386"}, {"GOOS=darwin", "GOARCH=arm64"}} {
-		run(t, ".", append(target, "CGO_ENABLED=0"), "go", "build", ".", "./lock", "./getorlock", "./bloomlua", "./driver/...")
+		run(t, ".", append(target, "CGO_ENABLED=0"), "go", "build", "-trimpath", quickly, ".", "./lock", "./getorlock", "./bloomlua", "./driver/...")
 	}
 }
