@@ -139,39 +139,40 @@ func (e *Engine) ready(ctx context.Context) error {
 	return ctx.Err()
 }
 
-// submit queues all jobs before it starts any lane, so that they leave together.
+// submit queues each lane's jobs in one step, so that they leave together.
 func (e *Engine) submit(jobs []job) {
-	var room [8]*lane
-	lanes := room[:0]
-next:
-	for i := range jobs {
-		l := e.enqueue(&jobs[i])
-		if l == nil {
-			continue
-		}
-		for _, seen := range lanes {
-			if seen == l {
-				continue next
-			}
-		}
-		lanes = append(lanes, l)
+	if len(jobs) == 1 {
+		e.submitOne(&jobs[0])
+		return
 	}
-	for _, l := range lanes {
-		l.start()
+	shares := map[*lane][]*job{}
+	for i := range jobs {
+		if l := e.laneOf(&jobs[i]); l != nil {
+			if shares[l] == nil {
+				shares[l] = make([]*job, 0, len(jobs)/(len(shares)+1))
+			}
+			shares[l] = append(shares[l], &jobs[i])
+		}
+	}
+	for l, share := range shares {
+		l.push(share...)
 	}
 }
 
-// enqueue returns the lane that took the job, or nil if the job has failed.
-func (e *Engine) enqueue(j *job) *lane {
-	n, err := e.route(j)
-	if err == nil {
-		l := n.laneFor(j)
-		if err = l.push(j); err == nil {
-			return l
-		}
+func (e *Engine) submitOne(j *job) {
+	if l := e.laneOf(j); l != nil {
+		l.push(j)
 	}
-	j.fail(err)
-	return nil
+}
+
+// laneOf returns the job's lane, or fails the job and returns nil.
+func (e *Engine) laneOf(j *job) *lane {
+	n, err := e.route(j)
+	if err != nil {
+		j.fail(err)
+		return nil
+	}
+	return n.laneFor(j)
 }
 
 func (e *Engine) route(j *job) (*node, error) {

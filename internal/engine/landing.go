@@ -136,11 +136,7 @@ func (l *landing) retry(j *job, mayHaveRun bool, err error) {
 	j.attempts++
 	pause := time.Duration(min(max(j.attempts-3, 0), 10)) * 5 * time.Millisecond
 	e := l.node.engine
-	again := func() {
-		if lane := e.enqueue(j); lane != nil {
-			lane.start()
-		}
-	}
+	again := func() { e.submitOne(j) }
 	switch {
 	case j.Lane == User && mono.Now() >= j.group.deadline:
 		j.fail(j.group.lateError())

@@ -45,17 +45,22 @@ type lane struct {
 	stalled  bool        // a timer will look at the queue again
 }
 
-func (l *lane) push(j *job) error {
-	if err := l.node.outage.Load(); err != nil {
-		return *err
-	}
+// push queues the jobs, or fails them.
+func (l *lane) push(jobs ...*job) {
 	l.mu.Lock()
-	defer l.mu.Unlock()
-	if len(l.queue) >= maxQueued && j.attempts == 0 { // a retry was admitted before
-		return errQueueFull
+	outage := l.node.outage.Load()
+	for _, j := range jobs {
+		switch {
+		case outage != nil:
+			j.fail(*outage)
+		case len(l.queue) >= maxQueued && j.attempts == 0: // a retry was admitted before
+			j.fail(errQueueFull)
+		default:
+			l.queue = append(l.queue, j)
+		}
 	}
-	l.queue = append(l.queue, j)
-	return nil
+	l.mu.Unlock()
+	l.start()
 }
 
 // start puts a worker on the queue, if it needs one and may have one.
