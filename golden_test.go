@@ -110,3 +110,16 @@ func TestAVersion1FilterOpens(t *testing.T) {
 		}
 	})
 }
+
+func TestAVersion1ReservationOpens(t *testing.T) {
+	redistest.Each(t, func(t *testing.T, env *redistest.Env) {
+		restore(t, env, "testdata/v1-reserved.json")
+		filter := must(bloomlua.New(env.Runner(), "ids"))
+		if err := filter.Build(t.Context(), bloomlua.Size{Capacity: 100}, nil); err != nil {
+			t.Fatal(err)
+		}
+		if got := fmt.Sprint(must(filter.CheckMany(t.Context(), []string{"reserved-456", "other"}))); got != "[maybe absent]" {
+			t.Errorf("got %s", got)
+		}
+	})
+}

@@ -27,8 +27,8 @@ type Options struct {
 
 	// Replicas is how many replicas must confirm a lock grant or renewal, a cache
 	// write or a filter add, within half of Timeout, before it counts.
-	// Default: all that are online, or outside a Cluster were in the last 4 s.
-	// That costs nothing when there are none.
+	// Default: all that are online, and one that has left until the primary is known
+	// not to be cut off. That costs nothing when there are none.
 	Replicas int
 
 	// NoReplicaWait turns that confirmation off. A failover can then lose such a
@@ -52,7 +52,6 @@ func (o Options) resolve() (engine.Config, keyspace.Space, error) {
 	keys, err := keyspace.New(cmp.Or(o.Prefix, "redislua"))
 	switch {
 	case err != nil:
-		err = fmt.Errorf("redislua: Options.Prefix %w", err)
 	case config.Timeout < time.Millisecond || config.Timeout > time.Hour:
 		err = fmt.Errorf("redislua: Options.Timeout is %v; it must be between 1ms and 1h", o.Timeout)
 	case o.Replicas < 0:

@@ -54,15 +54,17 @@ var builtins = catalogue(map[string]int{
 	"downgrade": 0,
 	"inspect":   0,
 
-	"bloom_check":       256,
-	"bloom_add":         128,
-	"bloom_add_both":    0,
-	"bloom_stats":       0,
-	"bloom_build_begin": 0,
-	"bloom_build_put":   0,
-	"bloom_build_renew": 0,
-	"bloom_build_end":   0,
-	"bloom_drop":        0,
+	"bloom_check":          256,
+	"bloom_add":            128,
+	"bloom_add_both":       0,
+	"bloom_reserve":        128,
+	"bloom_stats":          0,
+	"bloom_build_begin":    0,
+	"bloom_build_reserved": 0,
+	"bloom_build_put":      0,
+	"bloom_build_renew":    0,
+	"bloom_build_end":      0,
+	"bloom_drop":           0,
 })
 
 func catalogue(merges map[string]int) map[string]*Script {

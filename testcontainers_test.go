@@ -112,6 +112,14 @@ var contracts = map[string][]string{
 		`bloom_drop f next , => [1]`,
 		`bloom_check f , apple--- => [0 "missing"]`,
 	},
+	"a builder sees what is reserved": {
+		`bloom_build_reserved r , 0 => [1 "0" ""]`,
+		`bloom_reserve r r , 60000 apple---ticket-1 apple---ticket-2 => [1 1]`,
+		`bloom_reserve r , 60000 apple---ticket-1 => [1]`,
+		`bloom_build_reserved r , 0 => [1 "0" "apple---apple---"]`,
+		`bloom_reserve r , 0 apple---ticket-1 => [1]`,
+		`bloom_build_reserved r , 0 => [1 "0" "apple---"]`,
+	},
 }
 
 const builder = "aaaaaaaa-bbbb-cccc-dddd-eeeeeeeeeeee"

@@ -36,8 +36,10 @@ func newBitmap(s shape) *bitmap {
 }
 
 // add takes an item. Call flush after the last.
-func (b *bitmap) add(item string) {
-	if b.pending = append(b.pending, xxh3.HashString(item)); len(b.pending) == cap(b.pending) {
+func (b *bitmap) add(item string) { b.addHash(xxh3.HashString(item)) }
+
+func (b *bitmap) addHash(hash uint64) {
+	if b.pending = append(b.pending, hash); len(b.pending) == cap(b.pending) {
 		b.flush()
 	}
 }

@@ -13,9 +13,11 @@ import (
 
 	"github.com/redislua/redislua"
 	"github.com/redislua/redislua/internal/engine"
+	"github.com/redislua/redislua/internal/feature"
 	"github.com/redislua/redislua/internal/mono"
 	"github.com/redislua/redislua/internal/tasks"
 	"github.com/redislua/redislua/internal/watchdog"
+	"github.com/redislua/redislua/internal/wire"
 )
 
 const (
@@ -33,12 +35,12 @@ const (
 )
 
 var (
-	beginScript = builtin("bloom_build_begin")
-	putScript   = builtin("bloom_build_put")
-	renewScript = builtin("bloom_build_renew")
-	endScript   = builtin("bloom_build_end")
+	beginScript = feature.Script("bloom_build_begin")
+	putScript   = feature.Script("bloom_build_put")
+	renewScript = feature.Script("bloom_build_renew")
+	endScript   = feature.Script("bloom_build_end")
 
-	errBuildLost = errors.New("the new filter was dropped, evicted or left unrenewed; the old one is unchanged")
+	errBuildLost = errors.New("bloomlua: the new filter was dropped, evicted or left unrenewed; the old one is unchanged, so build again")
 )
 
 // Progress is how far a build has come. It reads all items, then uploads.
@@ -82,10 +84,10 @@ func (f *Filter) build(ctx context.Context, s Size, items iter.Seq2[string, erro
 	}
 	b := &builder{Filter: f, shape: shape, id: uuid.NewString()}
 	for {
-		status, err := b.begin(ctx, ifNeeded)
-		switch {
+		reply, err := b.begin(ctx, ifNeeded)
+		switch status := reply.At(0).Int; {
 		case err != nil:
-			f.core.Tasks.Go(b.giveUp)
+			f.core.Later(b.Renewal(0))
 			return f.wrap("build", err)
 		case status == started:
 			return f.wrap("build", b.complete(ctx, items))
@@ -114,24 +116,24 @@ type builder struct {
 
 // begin allocates the successor whole. Growing it in pieces would pause Redis for
 // as long, and many times, since it then moves the string again and again.
-func (b *builder) begin(ctx context.Context, ifNeeded bool) (int64, error) {
+func (b *builder) begin(ctx context.Context, ifNeeded bool) (wire.Reply, error) {
 	keep := "0"
 	if ifNeeded {
 		keep = "1"
 	}
 	s := b.shape
 	allocation := buildLease * time.Duration(s.blocks) / maxBlocks // at worst
-	return b.insist(ctx, allocation, beginScript, b.keys[:2], b.id, engine.Millis(buildLease),
-		decimal(s.blocks), strconv.Itoa(s.probes), decimal(s.Capacity), strconv.FormatFloat(s.FalsePositiveRate, 'g', -1, 64), keep)
+	return b.insist(ctx, allocation, confirmed(beginScript, b.keys[:2], b.id, engine.Millis(buildLease),
+		decimal(s.blocks), strconv.Itoa(s.probes), decimal(s.Capacity), strconv.FormatFloat(s.FalsePositiveRate, 'g', -1, 64), keep))
 }
 
-// insist repeats a step for some time while Redis is unavailable, and returns its status.
-func (b *builder) insist(ctx context.Context, patience time.Duration, script *engine.Script, keys []string, args ...string) (int64, error) {
+// insist repeats a step for some time while Redis is unavailable.
+func (b *builder) insist(ctx context.Context, patience time.Duration, step engine.Request) (wire.Reply, error) {
 	for start := mono.Now(); ; {
 		b.sent = mono.Now()
-		reply, err := b.run(ctx, script, keys, args...)
-		if !errors.Is(err, redislua.ErrUnavailable) || mono.Since(start) > patience || !tasks.Sleep(ctx, pause) {
-			return reply.At(0).Int, err
+		got := b.core.One(ctx, step)
+		if !errors.Is(got.Err, redislua.ErrUnavailable) || mono.Since(start) > patience || !tasks.Sleep(ctx, pause) {
+			return got.Reply, got.Err
 		}
 	}
 }
@@ -159,22 +161,23 @@ func (b *builder) complete(ctx context.Context, items iter.Seq2[string, error]) 
 	}
 	// The switch takes the successor away, which a renewal would take for a loss.
 	b.core.Watchdog.Forget(&b.lease)
-	reply, err := b.run(ctx, endScript, b.keys[:2], b.id, decimal(b.done.Items))
-	if err != nil {
-		return err
+	got := b.core.One(ctx, confirmed(endScript, b.keys[:2], b.id, decimal(b.done.Items)))
+	if got.Err != nil {
+		return got.Err
 	}
-	if switched = reply.At(0).Int == 1; !switched {
+	if switched = got.Reply.At(0).Int == 1; !switched {
 		return errBuildLost
 	}
-	b.warnIfFull(ctx, reply)
+	b.warnIfFull(ctx, got.Reply)
 	return nil
 }
 
 func (b *builder) scan(ctx context.Context, items iter.Seq2[string, error]) ([]byte, error) {
 	m := newBitmap(b.shape)
 	b.done.Bytes = uint64(len(m.bits))
-	if items == nil {
-		return m.bits, nil
+	defer m.flush()
+	if err := b.keepReserved(ctx, m); err != nil || items == nil {
+		return m.bits, err
 	}
 	for item, err := range items {
 		if err == nil {
@@ -188,7 +191,6 @@ func (b *builder) scan(ctx context.Context, items iter.Seq2[string, error]) ([]b
 			b.report()
 		}
 	}
-	m.flush()
 	return m.bits, nil
 }
 
@@ -206,8 +208,8 @@ func (b *builder) upload(ctx context.Context, bits []byte) error {
 }
 
 func (b *builder) put(ctx context.Context, offset uint64, piece string) error {
-	status, err := b.insist(ctx, buildLease, putScript, b.keys[1:], b.id, decimal(offset), piece)
-	if err == nil && status != 1 {
+	reply, err := b.insist(ctx, buildLease, confirmed(putScript, b.keys[1:], b.id, decimal(offset), piece))
+	if err == nil && reply.At(0).Int != 1 {
 		return errBuildLost
 	}
 	return err
@@ -223,14 +225,11 @@ func (b *builder) report() {
 // once, unless the caller has no time left for that.
 func (b *builder) abort(ctx context.Context) {
 	if ctx.Err() != nil || b.core.One(ctx, b.Renewal(0)).Err != nil {
-		b.core.Tasks.Go(b.giveUp)
+		b.core.Later(b.Renewal(0))
 	}
 }
 
-// giveUp removes the successor. If that fails, it expires.
-func (b *builder) giveUp() { b.core.One(context.Background(), b.Renewal(0)) }
-
-// Renewal implements watchdog.Holder.
+// Renewal implements watchdog.Holder. With no ttl, it removes the successor.
 func (b *builder) Renewal(ttl time.Duration) engine.Request {
 	return engine.Request{Script: renewScript, Key: b.keys[1], Args: []string{b.id, engine.Millis(ttl)}}
 }

@@ -5,6 +5,6 @@
 // filter that is missing, evicted, half-built, truncated or of an unknown
 // version answers [Unknown].
 //
-// Add an item after its row is committed. A cache that has the filter as its
-// Config.Filter does that by itself.
+// Add an item after its row is committed, or Reserve it before. A cache that has
+// the filter as its Config.Filter does that by itself.
 package bloomlua

@@ -10,6 +10,7 @@ import (
 	"github.com/redislua/redislua/event"
 	"github.com/redislua/redislua/internal/core"
 	"github.com/redislua/redislua/internal/engine"
+	"github.com/redislua/redislua/internal/feature"
 	"github.com/redislua/redislua/internal/keyspace"
 	"github.com/redislua/redislua/internal/wire"
 )
@@ -20,7 +21,7 @@ var (
 	// ErrNotReady is RuleOut's error for a filter that answers Unknown.
 	ErrNotReady = errors.New("bloomlua: the filter is not ready; build it")
 
-	errNewer = errors.New("it was built by a newer version of redislua; upgrade this process, or Drop the filter")
+	errNewer = errors.New("bloomlua: the filter was written by a newer version of redislua; upgrade this process, or Drop the filter")
 )
 
 // Answer is what a filter knows about an item.
@@ -52,14 +53,12 @@ const (
 )
 
 var (
-	checkScript   = builtin("bloom_check")
-	addScript     = builtin("bloom_add")
-	addBothScript = builtin("bloom_add_both")
-	statsScript   = builtin("bloom_stats")
-	dropScript    = builtin("bloom_drop")
+	checkScript   = feature.Script("bloom_check")
+	addScript     = feature.Script("bloom_add")
+	addBothScript = feature.Script("bloom_add_both")
+	statsScript   = feature.Script("bloom_stats")
+	dropScript    = feature.Script("bloom_drop")
 )
-
-func builtin(name string) *engine.Script { return (*engine.Script)(redislua.Builtin(name)) }
 
 // Filter is a handle to a filter in Redis. It holds no parameters, so it follows
 // a rebuild by itself. It is safe for concurrent use.
@@ -67,22 +66,23 @@ type Filter struct {
 	core     *core.Core
 	name     string
 	keys     []string // the filter, its successor, and two for scratch
+	reserved string
 	progress func(Progress)
 }
 
 // New returns a handle to the filter with that name, which need not exist yet.
 func New(r *redislua.Runner, name string) (*Filter, error) {
-	c := core.Of((*core.Handle)(r))
-	if c == nil {
-		return nil, errors.New("bloomlua: the Runner is nil; get one from redislua.New")
+	c, err := feature.Core(r)
+	if err != nil {
+		return nil, err
 	}
 	if name == "" {
-		return nil, errors.New("bloomlua: the name is empty")
+		return nil, errors.New("bloomlua: the name is empty; name the filter after what it holds")
 	}
-	if err := keyspace.CheckName(name); err != nil {
-		return nil, fmt.Errorf("bloomlua: the name %w", err)
+	if err := keyspace.CheckName("bloomlua: the name", name); err != nil {
+		return nil, err
 	}
-	return &Filter{core: c, name: name, keys: c.Keys.Filter(name)}, nil
+	return &Filter{core: c, name: name, keys: c.Keys.Filter(name), reserved: c.Keys.Reserved(name)}, nil
 }
 
 // Check asks about one item. With an error, the answer is Unknown.
@@ -186,8 +186,7 @@ func (f *Filter) warnIfFull(ctx context.Context, reply wire.Reply) {
 
 // Drop removes the filter and ends any build of it. Checks then answer Unknown.
 func (f *Filter) Drop(ctx context.Context) error {
-	_, err := f.run(ctx, dropScript, f.keys[:2])
-	return f.wrap("drop", err)
+	return f.wrap("drop", f.core.One(ctx, confirmed(dropScript, f.keys[:2])).Err)
 }
 
 func (f *Filter) request(script *engine.Script, items []string) engine.Request {
@@ -205,15 +204,14 @@ func (f *Filter) calls(script *engine.Script, items []string, piece int) []engin
 	return calls
 }
 
-// run makes one write that the replicas must confirm.
-func (f *Filter) run(ctx context.Context, script *engine.Script, keys []string, args ...string) (wire.Reply, error) {
-	result := f.core.One(ctx, engine.Request{Script: script, Key: keys[0], Keys: keys, Args: args, Confirm: true})
-	return result.Reply, result.Err
+// confirmed returns a write that the replicas must confirm.
+func confirmed(script *engine.Script, keys []string, args ...string) engine.Request {
+	return engine.Request{Script: script, Key: keys[0], Keys: keys, Args: args, Confirm: true}
 }
 
 func (f *Filter) wrap(action string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("bloomlua: %s %q: %w", action, f.name, err)
+	return fmt.Errorf("%s filter %q: %w", action, f.name, err)
 }

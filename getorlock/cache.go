@@ -1,12 +1,12 @@
 package getorlock
 
 import (
-	"errors"
 	"sync"
 	"sync/atomic"
 
 	"github.com/redislua/redislua"
 	"github.com/redislua/redislua/internal/core"
+	"github.com/redislua/redislua/internal/feature"
 )
 
 // Cache holds values of type V by keys of type K. Make one for each name and
@@ -35,14 +35,14 @@ type Cache[K comparable, V any] struct {
 
 // New returns a cache.
 func New[K comparable, V any](r *redislua.Runner, c Config[K, V]) (*Cache[K, V], error) {
-	inside := core.Of((*core.Handle)(r))
-	if inside == nil {
-		return nil, errors.New("getorlock: the Runner is nil; get one from redislua.New")
+	inside, err := feature.Core(r)
+	if err != nil {
+		return nil, err
 	}
 	if err := c.resolve(); err != nil {
 		return nil, err
 	}
-	keys, err := newSpeller(inside.Keys.Entries(c.Name), c.Key, c.Validate)
+	keys, err := newSpeller(prefix(inside.Keys.Entries(c.Name)), c.Key, c.Validate)
 	if err != nil {
 		return nil, err
 	}
@@ -53,7 +53,7 @@ func New[K comparable, V any](r *redislua.Runner, c Config[K, V]) (*Cache[K, V],
 
 	cache := &Cache[K, V]{
 		config: c, core: inside, keys: keys, coder: coder,
-		protocol: newProtocol(inside, c.Name, max(c.StaleWhile, c.StaleIfError), c.Jitter),
+		protocol: newProtocol(inside, c.Name, c.staleness(), c.Jitter),
 		meter:    newMeter(inside.Reporter, c.Name, keys.prefix),
 		flights:  map[route]*flight[K, V]{},
 		sliding:  map[string]bool{},

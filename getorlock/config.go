@@ -39,7 +39,7 @@ type Config[K comparable, V any] struct {
 	BatchSize int
 	// LoadTimeout bounds a load, a ticket, and the wait for a free load slot. Default: 30 s.
 	LoadTimeout time.Duration
-	// MaxWait bounds the wait for another process's load, with ErrBusy. Default: only the context does.
+	// MaxWait bounds each caller's wait for another process's load, with ErrBusy. Default: only the context does.
 	MaxWait time.Duration
 
 	// TTL is the longest that a value is fresh, or Forever. Default: 5 minutes.
@@ -112,7 +112,10 @@ type Filter interface {
 	// RuleOut tells for each item whether it certainly does not exist. With an
 	// error, the items not ruled out are unknown.
 	RuleOut(ctx context.Context, items []string) ([]bool, error)
+	// Add is called after the items' rows are committed.
 	Add(ctx context.Context, items ...string) error
+	// Reserve adds an item before that, and keeps it through rebuilds until release is called.
+	Reserve(ctx context.Context, item string) (release func(), err error)
 	// Drop makes everything unknown. It is called only when adds have been lost.
 	Drop(ctx context.Context) error
 }
@@ -137,11 +140,12 @@ func (c *Config[K, V]) resolve() error {
 
 func (c *Config[K, V]) ttl() time.Duration { return cmp.Or(c.TTL, 5*time.Minute) }
 
+// staleness is how long a value is kept past its TTL.
+func (c *Config[K, V]) staleness() time.Duration { return max(c.StaleWhile, c.StaleIfError) }
+
 func (c *Config[K, V]) checkRanges() error {
-	if err := keyspace.CheckName(c.Name); err != nil {
-		return fmt.Errorf("Name %w", err) //nolint:staticcheck // a field's name
-	}
 	return cmp.Or(
+		keyspace.CheckName("Name", c.Name),
 		checkTTL("TTL", c.ttl()),
 		checkTTL("NotFoundTTL", cmp.Or(c.NotFoundTTL, c.ttl())),
 		checkDuration("LoadTimeout", c.LoadTimeout),

@@ -179,7 +179,7 @@ func (w *writer) purge(ctx context.Context) error {
 	for _, node := range nodes {
 		for cursor := "0"; ; {
 			page := w.core.One(ctx, engine.Request{
-				Node: node, Command: []string{"SCAN", cursor, "MATCH", keyspace.Pattern(w.prefix), "COUNT", "1000"},
+				Node: node, Command: []string{"SCAN", cursor, "MATCH", keyspace.Pattern(string(w.prefix)), "COUNT", "1000"},
 			})
 			if page.Err != nil {
 				return page.Err
@@ -215,7 +215,7 @@ func (w *writer) close() error {
 	w.debts.mu.Lock()
 	defer w.debts.mu.Unlock()
 	for _, key := range slices.Sorted(maps.Keys(w.debts.keys)) {
-		owed.Keys = append(owed.Keys, key[len(w.prefix):])
+		owed.Keys = append(owed.Keys, w.prefix.id(key))
 	}
 	return owed
 }

@@ -1,10 +1,12 @@
 package getorlock_test
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
 
+	"github.com/redislua/redislua"
 	"github.com/redislua/redislua/bloomlua"
 	"github.com/redislua/redislua/event"
 	"github.com/redislua/redislua/getorlock"
@@ -77,5 +79,33 @@ func TestAFilterThatHasMissedAddsIsDropped(t *testing.T) {
 		until(t, "the repayment", func() bool { return c.Stats().Owed == 0 })
 		w.commit(strings.Repeat("k", 16384), "new")
 		w.gets(c, strings.Repeat("k", 16384), "new")
+	})
+}
+
+func TestARowIsNotHiddenWhenARebuildMissesItAndItsWriterDies(t *testing.T) {
+	each(t, func(t *testing.T, w *world) {
+		reader, filter := w.guarded(nil)
+		doomed := w.Runner()
+		itsFilter, err := bloomlua.New(doomed, "ids")
+		must(t, err)
+		_, err = w.cacheOn(doomed, config{Filter: itsFilter}).Update(w.ctx, "inserted", func(context.Context) (string, error) {
+			must(t, filter.Build(w.ctx, filterSize, nil))
+			w.commit("inserted", "new")
+			return "new", doomed.Close()
+		})
+		is(t, err, redislua.ErrClosed)
+		must(t, w.Admin.Del(w.ctx, w.entry("inserted")).Err()) // as when its lease lapses
+		w.gets(reader, "inserted", "new")
+	})
+}
+
+func TestAnUpdateLeavesNoReservation(t *testing.T) {
+	each(t, func(t *testing.T, w *world) {
+		c, _ := w.guarded(nil)
+		_, err := c.Update(w.ctx, "k", func(context.Context) (string, error) { return "", errDatabase })
+		is(t, err, errDatabase)
+		_, err = c.Update(w.ctx, "k", w.writes("new"))
+		must(t, err)
+		until(t, "only the filter and the entry to be left", func() bool { return len(w.Keys()) == 2 })
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/redislua/redislua"
+	"github.com/redislua/redislua/internal/mono"
 )
 
 // A route is a key and the way to its value.
@@ -25,6 +26,8 @@ type flight[K comparable, V any] struct {
 	key   K
 	route
 	callers    atomic.Int32
+	waitEnds   atomic.Int64 // a mono.Time: when the first of them has waited for MaxWait
+	gaveUp     bool         // because of that
 	background bool
 
 	replace, round int64 // arguments of get_or_lock.lua
@@ -45,14 +48,16 @@ type flight[K comparable, V any] struct {
 const always = math.MaxUint64
 
 func (c *Cache[K, V]) newFlight(key K, to route, replace int64) *flight[K, V] {
-	return &flight[K, V]{
+	f := &flight[K, V]{
 		cache: c, key: key, route: to, replace: replace, round: -1, done: make(chan struct{}),
 		lease: lease{protocol: c.protocol, entry: to.redisKey},
 	}
+	f.waitEnds.Store(int64(c.waitEnds()))
+	return f
 }
 
 // board appends a flight for each read, and starts those that are new.
-func (c *Cache[K, V]) board(ctx context.Context, reads []*read[K, V], flights []*flight[K, V]) []*flight[K, V] {
+func (c *Cache[K, V]) board(ctx context.Context, reads []*read[K, V], waitEnds mono.Time, flights []*flight[K, V]) []*flight[K, V] {
 	var started []*flight[K, V]
 	c.mu.Lock()
 	for _, r := range reads {
@@ -64,6 +69,7 @@ func (c *Cache[K, V]) board(ctx context.Context, reads []*read[K, V], flights []
 			}
 		}
 		f.callers.Add(1)
+		f.waitEnds.Store(min(f.waitEnds.Load(), int64(waitEnds)))
 		flights = append(flights, f)
 	}
 	c.mu.Unlock()

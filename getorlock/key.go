@@ -6,13 +6,19 @@ import (
 	"hash/maphash"
 	"reflect"
 	"strconv"
+	"strings"
 
 	"github.com/redislua/redislua/internal/keyspace"
 )
 
-// A speller turns keys into ids, the part of a Redis key after the cache's prefix.
+// A prefix begins the Redis key of each of a cache's entries. The rest is the id.
+type prefix string
+
+func (p prefix) id(redisKey string) string { return strings.TrimPrefix(redisKey, string(p)) }
+
+// A speller turns keys into ids.
 type speller[K comparable] struct {
-	prefix   string
+	prefix   prefix
 	kind     keyKind
 	custom   func(K) (string, error)
 	validate func(K) error
@@ -28,8 +34,8 @@ const (
 	unsignedKey
 )
 
-func newSpeller[K comparable](prefix string, spell func(K) string, validate func(K) error) (speller[K], error) {
-	s := speller[K]{prefix: prefix, validate: validate, seed: maphash.MakeSeed()}
+func newSpeller[K comparable](p prefix, spell func(K) string, validate func(K) error) (speller[K], error) {
+	s := speller[K]{prefix: p, validate: validate, seed: maphash.MakeSeed()}
 	t := reflect.TypeFor[K]()
 	switch zero := reflect.Zero(t); {
 	case spell != nil:
@@ -63,9 +69,9 @@ func (s *speller[K]) redisKey(key K) (string, error) {
 	var digits [20]byte
 	switch s.kind {
 	case signedKey:
-		return s.prefix + string(strconv.AppendInt(digits[:0], reflect.ValueOf(key).Int(), 10)), nil
+		return string(s.prefix) + string(strconv.AppendInt(digits[:0], reflect.ValueOf(key).Int(), 10)), nil
 	case unsignedKey:
-		return s.prefix + string(strconv.AppendUint(digits[:0], reflect.ValueOf(key).Uint(), 10)), nil
+		return string(s.prefix) + string(strconv.AppendUint(digits[:0], reflect.ValueOf(key).Uint(), 10)), nil
 	case stringKey:
 		id = reflect.ValueOf(key).String()
 	default:
@@ -74,14 +80,11 @@ func (s *speller[K]) redisKey(key K) (string, error) {
 			return "", fmt.Errorf("%w: %w", ErrInvalidKey, err)
 		}
 	}
-	if err := keyspace.CheckName(id); err != nil {
-		return "", fmt.Errorf("%w: it %w", ErrInvalidKey, err)
+	if err := keyspace.CheckName("it", id); err != nil {
+		return "", fmt.Errorf("%w: %w", ErrInvalidKey, err)
 	}
-	return s.prefix + id, nil
+	return string(s.prefix) + id, nil
 }
-
-// id undoes the prefixing.
-func (s *speller[K]) id(redisKey string) string { return redisKey[min(len(s.prefix), len(redisKey)):] }
 
 // hash is the local tier's name for a key. It does not allocate for strings and integers.
 func (s *speller[K]) hash(key K) uint64 {
@@ -100,7 +103,7 @@ func (s *speller[K]) hash(key K) uint64 {
 
 // hashOf is hash for the key whose entry has that name.
 func (s *speller[K]) hashOf(redisKey string) uint64 {
-	switch id := s.id(redisKey); s.kind {
+	switch id := s.prefix.id(redisKey); s.kind {
 	case signedKey:
 		n, _ := strconv.ParseInt(id, 10, 64)
 		return uint64(n)

@@ -34,11 +34,14 @@ func (l *loading[K, V]) Value(key any) any {
 	return l.Context.Value(key)
 }
 
-// loadingKey finds, in a context, the unfinished load of one entry that it is part of.
-type loadingKey struct {
+// An entryID names one entry of one cache.
+type entryID struct {
 	protocol *protocol
 	redisKey string
 }
+
+// loadingKey finds, in a context, the unfinished load of one entry that it is part of.
+type loadingKey entryID
 
 func (l *loading[K, V]) awaits(redisKey string) bool {
 	return l.Err() == nil && slices.ContainsFunc(l.flights, func(f *flight[K, V]) bool { return f.redisKey == redisKey })

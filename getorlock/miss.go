@@ -8,6 +8,7 @@ import (
 	"github.com/redislua/redislua"
 	"github.com/redislua/redislua/event"
 	"github.com/redislua/redislua/internal/engine"
+	"github.com/redislua/redislua/internal/mono"
 )
 
 // sift counts the misses, settles those that the filter rules out, and returns the rest.
@@ -21,7 +22,7 @@ func (c *Cache[K, V]) sift(ctx context.Context, reads []*read[K, V]) []*read[K, 
 		if r.private = c.writing(ctx, r.redisKey); r.private {
 			r.direct = true
 		} else if r.empty && c.config.Filter != nil {
-			asked, ids = append(asked, r), append(ids, c.keys.id(r.redisKey))
+			asked, ids = append(asked, r), append(ids, c.keys.prefix.id(r.redisKey))
 		}
 	}
 	if len(asked) == 0 {
@@ -53,20 +54,20 @@ func (c *Cache[K, V]) fetch(ctx context.Context, reads []*read[K, V]) {
 		defer outer.resume(ctx)
 	}
 	var one [1]*flight[K, V]
-	for len(reads) > 0 {
+	for waitEnds := c.waitEnds(); len(reads) > 0; {
 		if err := c.usable(ctx); err != nil {
 			for _, r := range reads {
 				r.err = err
 			}
 			return
 		}
-		flights := c.board(ctx, reads, one[:0])
+		flights := c.board(ctx, reads, waitEnds, one[:0])
 		var again []*read[K, V]
 		for i, r := range reads {
 			f := flights[i]
 			select {
 			case <-f.done:
-				if !c.accept(ctx, r, f) {
+				if f.gaveUp && mono.Now() < waitEnds || !c.accept(ctx, r, f) {
 					again = append(again, r)
 				}
 			case <-ctx.Done():

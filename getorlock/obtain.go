@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
 	"github.com/redislua/redislua"
 	"github.com/redislua/redislua/event"
+	"github.com/redislua/redislua/internal/core"
 	"github.com/redislua/redislua/internal/engine"
 	"github.com/redislua/redislua/internal/hub"
 	"github.com/redislua/redislua/internal/mono"
@@ -55,17 +57,26 @@ func (c *Cache[K, V]) obtain(ctx context.Context, flights []*flight[K, V], load 
 				bell.listen(f.redisKey)
 			}
 		} else if !soon {
-			bell.wait(ctx, listening, c.patience(mono.Since(start)))
+			bell.wait(ctx, listening, patience(flights...))
 		}
 	}
 }
 
-// patience is the time left of MaxWait.
-func (c *Cache[K, V]) patience(waited time.Duration) time.Duration {
+// waitEnds is when MaxWait ends for a caller who begins to wait now.
+func (c *Cache[K, V]) waitEnds() mono.Time {
 	if c.config.MaxWait == 0 {
-		return maxDuration
+		return math.MaxInt64
 	}
-	return c.config.MaxWait - waited
+	return mono.Now() + c.config.MaxWait
+}
+
+// patience is the time until MaxWait ends for the first of the flights' callers.
+func patience[K comparable, V any](flights ...*flight[K, V]) time.Duration {
+	ends := mono.Time(math.MaxInt64)
+	for _, f := range flights {
+		ends = min(ends, mono.Time(f.waitEnds.Load()))
+	}
+	return ends - mono.Now()
 }
 
 // claim asks Redis once about each flight. With soon, some should be asked about again at once.
@@ -74,7 +85,7 @@ func (c *Cache[K, V]) claim(ctx context.Context, flights []*flight[K, V], waited
 	calls := slices.Grow(one[:0], len(flights))
 	for _, f := range flights {
 		if !f.direct {
-			f.token = newToken()
+			f.token = core.NewToken()
 			calls = append(calls, engine.Call{Request: c.protocol.getOrLock(f.redisKey, f.token, f.replace, f.round)})
 		}
 	}
@@ -94,7 +105,8 @@ func (c *Cache[K, V]) claim(ctx context.Context, flights []*flight[K, V], waited
 			waiting, soon = append(waiting, f), true
 		case f.background || !f.wanted():
 			f.quit()
-		case c.patience(waited) <= 0:
+		case patience(f) <= 0:
+			f.gaveUp = true
 			f.fail(fmt.Errorf("%w after %v", ErrBusy, c.config.MaxWait))
 		default:
 			waiting = append(waiting, f)
@@ -144,7 +156,7 @@ func (c *Cache[K, V]) decide(ctx context.Context, f *flight[K, V], got *engine.R
 		}
 		return await
 	case beingWritten:
-		if waited < writerPatience && c.patience(waited) > 0 {
+		if waited < writerPatience && patience(f) > 0 {
 			return await
 		}
 	case gaveUp:

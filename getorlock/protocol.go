@@ -1,16 +1,13 @@
 package getorlock
 
 import (
-	"context"
 	"math/rand/v2"
 	"strconv"
 	"time"
 
-	"github.com/google/uuid"
-
-	"github.com/redislua/redislua"
 	"github.com/redislua/redislua/internal/core"
 	"github.com/redislua/redislua/internal/engine"
+	"github.com/redislua/redislua/internal/feature"
 	"github.com/redislua/redislua/internal/mono"
 	"github.com/redislua/redislua/internal/watchdog"
 )
@@ -38,17 +35,15 @@ const (
 )
 
 var (
-	getOrLockScript  = builtin("get_or_lock")
-	fillScript       = builtin("fill")
-	abandonScript    = builtin("abandon")
-	renewScript      = builtin("renew_lease")
-	setScript        = builtin("set")
-	invalidateScript = builtin("invalidate")
-	beginWriteScript = builtin("begin_write")
-	slideScript      = builtin("slide")
+	getOrLockScript  = feature.Script("get_or_lock")
+	fillScript       = feature.Script("fill")
+	abandonScript    = feature.Script("abandon")
+	renewScript      = feature.Script("renew_lease")
+	setScript        = feature.Script("set")
+	invalidateScript = feature.Script("invalidate")
+	beginWriteScript = feature.Script("begin_write")
+	slideScript      = feature.Script("slide")
 )
-
-func builtin(name string) *engine.Script { return (*engine.Script)(redislua.Builtin(name)) }
 
 // A protocol makes one cache's script calls.
 type protocol struct {
@@ -63,15 +58,8 @@ type protocol struct {
 func newProtocol(c *core.Core, name string, stale time.Duration, jitter float64) *protocol {
 	return &protocol{
 		core: c, wake: c.Hub.Wake(), evict: c.Keys.Evict(name),
-		stale: engine.Millis(stale), process: newToken(), jitter: jitter,
+		stale: engine.Millis(stale), process: core.NewToken(), jitter: jitter,
 	}
-}
-
-// newToken returns 8 of a uuid's random bytes.
-func newToken() string {
-	id := uuid.New()
-	copy(id[6:8], id[14:])
-	return string(id[:8])
 }
 
 // A record is an entry about to be stored.
@@ -175,8 +163,5 @@ func (l *lease) abandon(failed bool) engine.Request {
 	return confirmed(call(abandonScript, l.entry, 2, l.protocol.wake, l.token, process), l.write)
 }
 
-// abandonLater ends a lease that this process may hold. If that fails, it lapses.
-func (l *lease) abandonLater() {
-	c, request := l.protocol.core, l.abandon(false)
-	c.Tasks.Go(func() { c.One(context.Background(), request) })
-}
+// abandonLater ends a lease that this process may hold.
+func (l *lease) abandonLater() { l.protocol.core.Later(l.abandon(false)) }

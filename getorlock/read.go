@@ -187,7 +187,7 @@ type answer[V any] struct {
 // open decodes an entry. It reports, and refuses, one that cannot be decoded.
 func (c *Cache[K, V]) open(ctx context.Context, redisKey string, e *entry, now int64) (a answer[V], ok bool) {
 	a.Source, a.Stale, a.payload = FromRedis, now >= e.freshUntil, e.payload
-	a.Age = time.Duration(max(min(now, e.freshUntil+c.staleMillis())-e.written, 0)) * time.Millisecond
+	a.Age = time.Duration(max(min(now, e.freshUntil+c.config.staleness().Milliseconds())-e.written, 0)) * time.Millisecond
 	if c.local != nil {
 		a.keepFor = c.local.life(c.undisturbedUntil(e) - now)
 	}
@@ -200,10 +200,6 @@ func (c *Cache[K, V]) open(ctx context.Context, redisKey string, e *entry, now i
 		c.meter.warn(ctx, event.Undecodable, redisKey, err)
 	}
 	return a, err == nil
-}
-
-func (c *Cache[K, V]) staleMillis() int64 {
-	return max(c.config.StaleWhile, c.config.StaleIfError).Milliseconds()
 }
 
 func (c *Cache[K, V]) keepLocally(r *read[K, V], a *answer[V]) {

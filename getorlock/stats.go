@@ -2,7 +2,6 @@ package getorlock
 
 import (
 	"context"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -50,8 +49,9 @@ func (c *Cache[K, V]) Stats() Stats {
 
 // A meter counts and reports one cache's events.
 type meter struct {
-	reporter     *report.Reporter
-	name, prefix string
+	reporter *report.Reporter
+	name     string
+	prefix   prefix
 
 	localHits *stats.Counter // striped, since every core may count at once
 	loadTime  atomic.Int64
@@ -60,12 +60,12 @@ type meter struct {
 	refusedFills, overloads, rejections, bypasses     atomic.Uint64
 }
 
-func newMeter(r *report.Reporter, name, prefix string) *meter {
-	return &meter{reporter: r, name: name, prefix: prefix, localHits: stats.NewCounter()}
+func newMeter(r *report.Reporter, name string, p prefix) *meter {
+	return &meter{reporter: r, name: name, prefix: p, localHits: stats.NewCounter()}
 }
 
 func (m *meter) event(kind event.Kind, redisKey string, err error) event.Event {
-	return event.Event{Kind: kind, Name: m.name, Key: strings.TrimPrefix(redisKey, m.prefix), Err: err}
+	return event.Event{Kind: kind, Name: m.name, Key: m.prefix.id(redisKey), Err: err}
 }
 
 func (m *meter) emit(ctx context.Context, kind event.Kind, redisKey string) {

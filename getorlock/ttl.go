@@ -2,6 +2,7 @@ package getorlock
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -24,6 +25,9 @@ func (c *Cache[K, V]) recordWith(value V, missing bool, opts []SetOption) (recor
 	}
 	var o setOptions
 	for _, opt := range opts {
+		if opt == nil {
+			return record{}, errors.New("getorlock: a SetOption is nil")
+		}
 		opt(&o)
 	}
 	if err := checkTTL("WithTTL", o.ttl); err != nil {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/redislua/redislua"
 	"github.com/redislua/redislua/event"
+	"github.com/redislua/redislua/internal/core"
 	"github.com/redislua/redislua/internal/mono"
 )
 
@@ -22,7 +23,7 @@ import (
 // If Redis cannot be reached, Update fails before write runs. If Redis fails
 // after write has succeeded, Update returns write's results together with ErrOwed.
 //
-// With a Filter, the key is added to it before write runs, whatever write returns.
+// With a Filter, the key is reserved in it before write runs, whatever write returns.
 func (c *Cache[K, V]) Update(ctx context.Context, key K, write func(context.Context) (V, error)) (value V, err error) {
 	redisKey, err := c.keys.redisKey(key)
 	switch {
@@ -37,12 +38,20 @@ func (c *Cache[K, V]) Update(ctx context.Context, key K, write func(context.Cont
 	u.Context, u.cancel = context.WithCancelCause(ctx)
 	defer u.cancel(nil)
 	leave, err := c.turns.enter(ctx, redisKey)
-	if err == nil {
-		defer leave()
-		err = c.beginWrite(ctx, u)
-	}
 	if err != nil {
-		return value, fmt.Errorf("getorlock: the update was not begun: %w", err)
+		return value, notBegun(err)
+	}
+	defer leave()
+	if c.config.Filter != nil {
+		// The row must not be hidden if the process dies between the commit and the add that follows it.
+		release, err := c.config.Filter.Reserve(ctx, c.keys.prefix.id(redisKey))
+		if err != nil {
+			return value, notBegun(err)
+		}
+		defer release()
+	}
+	if err := c.beginWrite(ctx, u); err != nil {
+		return value, notBegun(err)
 	}
 
 	var result record
@@ -62,6 +71,8 @@ func (c *Cache[K, V]) Update(ctx context.Context, key K, write func(context.Cont
 	return value, err
 }
 
+func notBegun(err error) error { return fmt.Errorf("getorlock: the update was not begun: %w", err) }
+
 // An updating is one Update, and the context that its write function gets.
 type updating[K comparable] struct {
 	context.Context
@@ -71,10 +82,7 @@ type updating[K comparable] struct {
 }
 
 // updatingKey finds, in a context, the Update of one entry.
-type updatingKey struct {
-	protocol *protocol
-	redisKey string
-}
+type updatingKey entryID
 
 func (u *updating[K]) Value(key any) any {
 	switch key {
@@ -99,15 +107,11 @@ const maxSlowGrants = 3
 
 // beginWrite waits for the key's write lease.
 func (c *Cache[K, V]) beginWrite(ctx context.Context, u *updating[K]) error {
-	// The row must not be hidden if the process dies between the commit and the add that follows it.
-	if err := c.writer.admit(ctx, u.entry); err != nil {
-		return err
-	}
 	bell := doorbell{hub: c.core.Hub}
 	defer bell.remove()
 	for slowGrants := 0; slowGrants < maxSlowGrants; {
 		from, listening := mono.Now(), c.core.Hub.Live()
-		u.token = newToken()
+		u.token = core.NewToken()
 		got := c.core.One(ctx, c.protocol.beginWrite(u.entry, u.token))
 		granted := got.Reply.At(0).Int == locked
 		if err := c.writer.announce(ctx, u.entry, &got); err != nil {

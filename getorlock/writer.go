@@ -29,14 +29,14 @@ type writer struct {
 	*protocol
 	meter    *meter
 	filter   Filter
-	prefix   string
+	prefix   prefix
 	mutedKey string
 	mutedAt  atomic.Int64 // a mono.Time
 	debts    debts
 }
 
-func newWriter(p *protocol, m *meter, filter Filter, prefix, mutedKey string) *writer {
-	w := &writer{protocol: p, meter: m, filter: filter, prefix: prefix, mutedKey: mutedKey}
+func newWriter(p *protocol, m *meter, filter Filter, entries prefix, mutedKey string) *writer {
+	w := &writer{protocol: p, meter: m, filter: filter, prefix: entries, mutedKey: mutedKey}
 	p.core.OnClose(w.close)
 	return w
 }
@@ -48,7 +48,7 @@ func (w *writer) admit(ctx context.Context, redisKeys ...string) error {
 	}
 	ids := make([]string, len(redisKeys))
 	for i, key := range redisKeys {
-		ids[i] = key[len(w.prefix):]
+		ids[i] = w.prefix.id(key)
 	}
 	return w.filter.Add(ctx, ids...)
 }
@@ -89,7 +89,7 @@ func (w *writer) store(ctx context.Context, redisKey string, r record) (mono.Tim
 	if err != nil {
 		return 0, err
 	}
-	start, token, window := mono.Now(), newToken(), w.core.Timeout
+	start, token, window := mono.Now(), core.NewToken(), w.core.Timeout
 	// Rounded down, so that concurrent calls have the same one and can merge.
 	notAfter := now + window.Milliseconds()
 	notAfter -= notAfter % max(window.Milliseconds()/16, 1)

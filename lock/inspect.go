@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/redislua/redislua/internal/engine"
-	"github.com/redislua/redislua/internal/keyspace"
 )
 
 // State is a lock at one moment.
@@ -33,12 +32,12 @@ type Party struct {
 
 // Inspect shows who holds a lock and who waits for it.
 func (l *Locker) Inspect(ctx context.Context, name string) (State, error) {
-	if err := keyspace.CheckName(name); err != nil {
-		return State{}, fmt.Errorf("lock: the name %w", err)
+	if err := checkName(name); err != nil {
+		return State{}, err
 	}
 	result := l.core.One(ctx, engine.Request{Script: inspectScript, Key: l.core.Keys.Lock(name), Args: []string{"500"}})
 	if result.Err != nil {
-		return State{}, fmt.Errorf("inspect %q: %w", name, result.Err)
+		return State{}, fmt.Errorf("inspect lock %q: %w", name, result.Err)
 	}
 	state := State{Waiting: int(result.Reply.At(1).Int)}
 	for row := range slices.Chunk(result.Reply.Items[2:], 6) {

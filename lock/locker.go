@@ -12,18 +12,16 @@ import (
 	"github.com/redislua/redislua"
 	"github.com/redislua/redislua/internal/core"
 	"github.com/redislua/redislua/internal/engine"
-	"github.com/redislua/redislua/internal/keyspace"
+	"github.com/redislua/redislua/internal/feature"
 )
 
 var (
-	acquireScript   = builtin("acquire")
-	unlockScript    = builtin("unlock")
-	renewScript     = builtin("renew")
-	downgradeScript = builtin("downgrade")
-	inspectScript   = builtin("inspect")
+	acquireScript   = feature.Script("acquire")
+	unlockScript    = feature.Script("unlock")
+	renewScript     = feature.Script("renew")
+	downgradeScript = feature.Script("downgrade")
+	inspectScript   = feature.Script("inspect")
 )
-
-func builtin(name string) *engine.Script { return (*engine.Script)(redislua.Builtin(name)) }
 
 // Locker acquires locks by name. Any bytes are a name, up to 16 KiB. It is safe
 // for concurrent use, and stops with its Runner.
@@ -37,9 +35,9 @@ type Locker struct {
 
 // New returns a Locker. Lockers share their locks if their Runners' prefixes are equal.
 func New(r *redislua.Runner, c Config) (*Locker, error) {
-	inside := core.Of((*core.Handle)(r))
-	if inside == nil {
-		return nil, errors.New("lock: the Runner is nil; get one from redislua.New")
+	inside, err := feature.Core(r)
+	if err != nil {
+		return nil, err
 	}
 	ttl := cmp.Or(c.TTL, 10*time.Second)
 	if err := checkLease("Config.TTL", ttl); err != nil {
@@ -132,8 +130,8 @@ var errNoFunction = errors.New("lock: the function is nil")
 
 func (l *Locker) acquire(ctx context.Context, names []string, r *request) (*Lease, error) {
 	for _, name := range names {
-		if err := keyspace.CheckName(name); err != nil {
-			return nil, fmt.Errorf("lock: the name %w", err)
+		if err := checkName(name); err != nil {
+			return nil, err
 		}
 	}
 	lease := newLease(ctx, r.shared)
@@ -148,7 +146,7 @@ func (l *Locker) acquire(ctx context.Context, names []string, r *request) (*Leas
 		}
 		if err != nil {
 			lease.discard(ctx)
-			return nil, fmt.Errorf("acquire %q: %w", name, err)
+			return nil, fmt.Errorf("acquire lock %q: %w", name, err)
 		}
 	}
 	return lease, nil

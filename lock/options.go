@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/redislua/redislua/internal/engine"
+	"github.com/redislua/redislua/internal/keyspace"
 )
 
 // Limits.
@@ -128,6 +129,8 @@ func (r *request) kind() string {
 
 // heavy reports whether the lock's scripts take too long to be merged.
 func (r *request) heavy() bool { return r.segments > 64 }
+
+func checkName(name string) error { return keyspace.CheckName("lock: the name", name) }
 
 func checkLease(field string, d time.Duration) error {
 	if d < minLease || d > maxLease {

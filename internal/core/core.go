@@ -46,11 +46,18 @@ func New(c engine.Config, keys keyspace.Space) *Handle {
 }
 
 // Of returns the handle's Core, or nil if it did not come from New.
-func Of(h *Handle) *Core {
-	if h == nil {
-		return nil
-	}
-	return h.core
+func Of(h *Handle) *Core { return h.core }
+
+// NewToken returns 8 of a uuid's random bytes.
+func NewToken() string {
+	id := uuid.New()
+	copy(id[6:8], id[14:])
+	return string(id[:8])
+}
+
+// Later gives something up in the background. If the call fails, it lapses by itself.
+func (c *Core) Later(r engine.Request) {
+	c.Tasks.Go(func() { c.One(context.Background(), r) })
 }
 
 // ForCleanUp returns ctx, or if that has ended already, one that has not:

@@ -22,15 +22,15 @@ type Space struct{ base string }
 func New(prefix string) (Space, error) {
 	// An empty hash tag would send a filter's keys to different slots.
 	if strings.Contains(prefix, ":@") || strings.Contains(prefix, "{}") {
-		return Space{}, errors.New(`must not contain ":@" or "{}"`)
+		return Space{}, errors.New(`redislua: Options.Prefix must not contain ":@" or "{}"`)
 	}
-	return Space{prefix + ":@"}, CheckName(prefix)
+	return Space{prefix + ":@"}, CheckName("redislua: Options.Prefix", prefix)
 }
 
-// CheckName refuses a name that is too long.
-func CheckName(name string) error {
+// CheckName refuses a name that is too long, with an error that begins with what.
+func CheckName(what, name string) error {
 	if len(name) > MaxName {
-		return fmt.Errorf("is %d bytes long; the limit is %d", len(name), MaxName)
+		return fmt.Errorf("%s is %d bytes long; the limit is %d", what, len(name), MaxName)
 	}
 	return nil
 }
@@ -52,9 +52,16 @@ func (s Space) Once(id string) string { return s.base + "o:" + id }
 func (s Space) Filter(name string) []string {
 	keys := make([]string, 4)
 	for i, kind := range []string{"f", "fnext", "fa", "fb"} {
-		keys[i] = fmt.Sprintf("%s%s:{%08x}%s", s.base, kind, uint32(xxh3.HashString(name)), name)
+		keys[i] = s.tagged(kind, name)
 	}
 	return keys
+}
+
+// Reserved is the key of a filter's reservations, in the filter's slot.
+func (s Space) Reserved(filter string) string { return s.tagged("freserved", filter) }
+
+func (s Space) tagged(kind, name string) string {
+	return fmt.Sprintf("%s%s:{%08x}%s", s.base, kind, uint32(xxh3.HashString(name)), name)
 }
 
 // Check is a key that never exists, on which Runner.Check tries commands.

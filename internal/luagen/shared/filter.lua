@@ -7,6 +7,9 @@ local READY = 'R' -- state: complete
 local REBUILDING = 'r' -- state: complete, and a successor may be under way
 local BUILDING = 'B' -- state: a successor
 
+-- Reservations are a hash. A field is this version and a ticket; its value is its end.
+local RESERVATION = '\1'
+
 -- Returns the header, or nil and 'missing', 'damaged' or 'newer'.
 local function read(key)
   local bytes = redis.pcall('GETRANGE', key, '0', '63')
