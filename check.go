@@ -39,7 +39,10 @@ func (r *Runner) Check(ctx context.Context) ([]Finding, error) {
 		e.commands(ctx)
 		if e.err == nil {
 			e.channels(ctx)
-			e.settings(ctx)
+			reply, _ := e.ask(ctx, "INFO")
+			info, _ := reply.Text()
+			e.replicas(ctx, info)
+			e.settings(ctx, info)
 		}
 		findings, err = append(findings, e.findings...), errors.Join(err, e.err)
 	}
@@ -79,7 +82,7 @@ var trials = []string{
 	"EVALSHA 0 0", "EVAL return 0", "TIME", "INFO server", "WAIT 0 0", "SCAN 0 COUNT 1",
 	"GET K", "MGET K", "SET K v XX", "GETRANGE K 0 0", "SETRANGE K -1 v", "STRLEN K",
 	"DEL K", "UNLINK K", "EXISTS K", "RENAME K K", "PTTL K", "PEXPIRE K 1", "PERSIST K",
-	"HGET K f", "HMGET K f", "HSET K f v f", "HSETNX K f v", "HDEL K f",
+	"HGET K f", "HMGET K f", "HSET K f v f", "HSETNX K f v", "HDEL K f", "HSCAN K 0",
 	"SETBIT K -1 0", "BITCOUNT K", "BITOP OR K K",
 }
 
@@ -120,7 +123,13 @@ func (e *examination) channels(ctx context.Context) {
 		_, refusal := e.ask(ctx, "PUBLISH", channel, "#check")
 		forbidden = forbidden || forbids(refusal)
 	}
+	if forbidden || e.forbidsListening(ctx, channels) {
+		e.found("the ACL forbids pub/sub, so waiters poll and local tiers stay off",
+			"grant +publish +subscribe and &"+e.core.Keys.All())
+	}
+}
 
+func (e *examination) forbidsListening(ctx context.Context, channels []string) bool {
 	// A client may take longer to give up than the caller can wait.
 	trial, done := context.WithTimeout(ctx, e.core.Timeout)
 	defer done()
@@ -129,18 +138,32 @@ func (e *examination) channels(ctx context.Context) {
 	select {
 	case err := <-ended:
 		refusal, _ := errors.AsType[ServerError](err)
-		forbidden = forbidden || forbids(refusal)
+		return forbids(refusal)
 	case <-trial.Done():
-	}
-	if forbidden {
-		e.found("the ACL forbids pub/sub, so waiters poll and local tiers stay off",
-			"grant +publish +subscribe and &"+e.core.Keys.All())
+		return false
 	}
 }
 
-func (e *examination) settings(ctx context.Context) {
-	reply, _ := e.ask(ctx, "INFO")
-	info, _ := reply.Text()
+func (e *examination) replicas(ctx context.Context, info string) {
+	const blind = "the ACL hides whether a primary that loses a replica is cut off, so a failover can lose its writes"
+	switch {
+	case engine.OnlineReplicas(info) == 0 || e.core.Replicas > 0:
+	case e.core.Replicas < 0:
+		e.found("the primary has replicas and Options.NoReplicaWait is set, so a failover can lose a lock or an invalidation",
+			"unset Options.NoReplicaWait")
+	case engine.InfoField(info, "cluster_enabled") == "1":
+		if _, refusal := e.ask(ctx, "CLUSTER", "NODES"); forbids(refusal) {
+			e.found(blind, "grant +cluster|nodes, or set Options.Replicas")
+		}
+	default:
+		sentinels, refusal := e.ask(ctx, engine.CountSentinels...)
+		if forbids(refusal) || sentinels.value.At(1).Int > 0 && e.forbidsListening(ctx, engine.SentinelChannels) {
+			e.found(blind, "grant +pubsub|numsub +subscribe and &__sentinel__:*, or set Options.Replicas")
+		}
+	}
+}
+
+func (e *examination) settings(ctx context.Context, info string) {
 	setting := func(name string) (string, bool) {
 		reply, _ := e.ask(ctx, "CONFIG", "GET", name)
 		return reply.value.At(1).Str, len(reply.value.Items) == 2
@@ -149,10 +172,6 @@ func (e *examination) settings(ctx context.Context) {
 	if policy := engine.InfoField(info, "maxmemory_policy"); info != "" && policy != "noeviction" && engine.InfoField(info, "maxmemory") != "0" {
 		e.found("maxmemory-policy "+policy+" can evict a held lock or a lease, which allows a second holder",
 			"set maxmemory-policy noeviction, or keep locks on a server that has it")
-	}
-	if e.core.Replicas < 0 && strings.Contains(info, ",state=online") {
-		e.found("the primary has replicas and Options.NoReplicaWait is set, so a failover can lose a lock or an invalidation",
-			"unset Options.NoReplicaWait")
 	}
 	if coverage, _ := setting("cluster-require-full-coverage"); e.core.Cluster && coverage == "yes" {
 		e.found("with cluster-require-full-coverage yes, one dead shard stops all others", "set it to no")

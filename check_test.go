@@ -185,3 +185,27 @@ func TestCheckFailsWithAWrongPassword(t *testing.T) {
 		t.Fatal(findings, err)
 	}
 }
+
+func TestCheckNamesWhatTellsWhetherAPrimaryIsCutOff(t *testing.T) {
+	t.Parallel()
+	for topology, rules := range map[testserver.Topology][]string{
+		testserver.Sentinel: {"-pubsub", "resetchannels &test*"},
+		testserver.Cluster:  {"-cluster|nodes"},
+	} {
+		spec := testserver.Spec{Topology: topology, Replicas: 1}
+		if topology == testserver.Cluster {
+			spec.Args = []string{"--cluster-node-timeout", "60000"}
+		}
+		redistest.EachOn(t, spec, func(t *testing.T, env *redistest.Env) {
+			for _, s := range env.Deployment.Sentinels() {
+				must(s.Do(t.Context(), "SENTINEL", "SET", env.Deployment.MasterName, "down-after-milliseconds", "60000").Result())
+			}
+			for _, rule := range append(rules, "") {
+				found := fmt.Sprint(must(restricted(t, env, strings.Fields("+role "+rule)...).Check(t.Context())))
+				if strings.Contains(found, "is cut off") != (rule != "") {
+					t.Errorf("with the rule %q, found %s", rule, found)
+				}
+			}
+		})
+	}
+}

@@ -16,11 +16,6 @@ import (
 // again in its own pipeline, so knowing them costs no round trip.
 const factsLife = time.Second
 
-// replicaGrace is how long after it was last seen a replica is still waited for.
-// Sentinel promotes one a second or two before it tells the clients, and what
-// the old primary acknowledges by itself meanwhile is lost.
-const replicaGrace = 4 * time.Second
-
 var errNotPrimary = errors.New("the server is a replica; connect the client to the primary")
 
 // facts is what a node said about itself.
@@ -28,10 +23,9 @@ type facts struct {
 	at        mono.Time
 	clock     time.Duration // the server's clock less the monotonic one; 0 if TIME is refused
 	process   string        // the server's run_id
-	replicas  int
-	counted   mono.Time // when that many were last online
-	unsharded bool      // a single Redis, on which any keys may share a command
-	blind     error     // INFO is refused, so replicas is not known
+	replicas  roster
+	unsharded bool  // a single Redis, on which any keys may share a command
+	blind     error // INFO is refused, so replicas is not known
 }
 
 func (f *facts) now() int64 {
@@ -46,6 +40,7 @@ func appendProbes(commands []wire.Command) []wire.Command {
 		wire.Command{Args: []string{"TIME"}},
 		wire.Command{Args: []string{"INFO", "replication"}},
 		wire.Command{Args: []string{"INFO", "server"}},
+		wire.Command{Args: CountSentinels},
 	)
 }
 
@@ -56,7 +51,7 @@ func (n *node) learn(probes []wire.Command, sent mono.Time) error {
 			return probe.Err
 		}
 	}
-	clock, replication, server := probes[0], probes[1], probes[2]
+	clock, replication, server, subscribers := probes[0], probes[1], probes[2], probes[3]
 	if InfoField(replication.Reply.Str, "role") == "slave" {
 		return errNotPrimary
 	}
@@ -65,14 +60,13 @@ func (n *node) learn(probes []wire.Command, sent mono.Time) error {
 	f := &facts{
 		at:        sent,
 		process:   strings.Clone(InfoField(server.Reply.Str, "run_id")),
-		counted:   sent,
-		replicas:  strings.Count(replication.Reply.Str, ",state=online"),
+		replicas:  newRoster(replication.Reply.Str, subscribers.Reply, sent),
 		unsharded: !n.engine.Cluster && standalone,
 	}
+	if old := n.facts.Load(); old != nil && old.process == f.process && n.engine.Replicas == 0 {
+		f.replicas = n.reconcile(old.replicas, f.replicas, standalone)
+	}
 	if standalone {
-		if old := n.facts.Load(); old != nil && old.process == f.process && old.replicas > f.replicas && sent-old.counted < replicaGrace {
-			f.replicas, f.counted = old.replicas, old.counted
-		}
 		// A Cluster client can be fed by Sentinel, and then no MOVED tells of a new primary.
 		n.engine.cluster.refresh()
 	}

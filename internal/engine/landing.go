@@ -48,7 +48,8 @@ func (b *batch) landing(took time.Duration) landing {
 	case b.wanted > 0 && last.Err != nil:
 		l.unconfirmed, l.reconfirm = unavailable(fmt.Errorf("WAIT failed: %w", last.Err)), broken(last.Err)
 	case b.wanted > 0 && last.Reply.Int < int64(min(b.wanted, quorum)):
-		l.unconfirmed = unavailable(fmt.Errorf("%d of %d replicas confirmed the write in time", last.Reply.Int, b.wanted))
+		l.unconfirmed = unavailable(fmt.Errorf("%d of %d replicas confirmed the write in time; "+
+			"one is slow or has left, or the primary is cut off", last.Reply.Int, b.wanted))
 	case quorum > b.wanted:
 		l.unconfirmed, l.reconfirm = unavailable(errors.New("the write was sent before a replica was known")), true
 	case n.engine.Replicas == 0 && facts == nil:

@@ -30,6 +30,9 @@ type node struct {
 	fastest atomic.Int64 // the quickest round trip seen, in nanoseconds
 	probing atomic.Bool
 	outage  atomic.Pointer[error] // set while the breaker is open
+
+	inquiring atomic.Bool
+	inTouch   atomic.Int64 // a mono.Time after which the node is known not to have been cut off
 }
 
 func newNode(e *Engine, addr string) *node {
@@ -53,7 +56,7 @@ func (n *node) quorum(f *facts) int {
 	if n.engine.Replicas != 0 || f == nil {
 		return max(n.engine.Replicas, 0)
 	}
-	return f.replicas
+	return f.replicas.awaited
 }
 
 func (n *node) distance() time.Duration { return time.Duration(n.fastest.Load()) }

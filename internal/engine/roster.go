@@ -1,0 +1,70 @@
+package engine
+
+import (
+	"strings"
+	"time"
+
+	"github.com/redislua/redislua/internal/mono"
+	"github.com/redislua/redislua/internal/wire"
+)
+
+const (
+	// replicaGrace is how long after it was last seen a replica is waited for in any case.
+	// Sentinel promotes one a second or two before it tells the clients.
+	replicaGrace = 4 * time.Second
+	// sentinelMemory is how long sentinels count after they have left the primary.
+	// They may leave well before they promote the replica.
+	sentinelMemory = 5 * time.Minute
+)
+
+// A roster says how many replicas must confirm a primary's writes.
+//
+// A replica that leaves may be dead, or may be about to replace a primary that is
+// cut off and does not know. So it is waited for until the primary is shown to be
+// in touch with those who would have to agree to that; see inquire.
+type roster struct {
+	online  int
+	awaited int       // more than are online, while some are missing
+	whole   mono.Time // when that many were last online
+	missed  mono.Time // when the latest of them was found missing
+
+	sentinels   int
+	sentinelsAt mono.Time // when there were last that many
+}
+
+// OnlineReplicas counts them in a reply to INFO.
+func OnlineReplicas(info string) int { return strings.Count(info, ",state=online") }
+
+// newRoster reads the replies to INFO replication and to CountSentinels.
+func newRoster(replication string, subscribers wire.Reply, at mono.Time) roster {
+	online := OnlineReplicas(replication)
+	return roster{
+		online: online, awaited: online, whole: at,
+		sentinels: int(subscribers.At(1).Int - subscribers.At(3).Int), sentinelsAt: at,
+	}
+}
+
+// reconcile carries over from the node's last roster what still counts.
+func (n *node) reconcile(old, now roster, standalone bool) roster {
+	at := now.whole
+	if now.online >= old.awaited {
+		if old.sentinels > now.sentinels && at-old.sentinelsAt < sentinelMemory {
+			now.sentinels, now.sentinelsAt = old.sentinels, old.sentinelsAt
+		}
+		return now
+	}
+	if now.online < old.online {
+		old.missed = mono.Now()
+	}
+	old.online = now.online
+	supervised := old.sentinels > 0 || n.engine.Cluster && !standalone
+	switch {
+	case supervised && mono.Time(n.inTouch.Load()) < old.missed:
+		n.inquire(old.sentinels)
+		return old
+	case standalone && at-old.whole < replicaGrace:
+		return old
+	default:
+		return now
+	}
+}
