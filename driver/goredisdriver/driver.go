@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -23,6 +25,7 @@ func New(client redis.UniversalClient) redislua.Driver {
 
 type driver struct {
 	client redis.UniversalClient
+	turn   atomic.Uint64 // picks among a Cluster client's initial addresses
 
 	mu    sync.Mutex
 	nodes map[string]*node // by address
@@ -66,8 +69,8 @@ type once struct{ *redis.Cmd }
 func (once) NoRetry() bool { return true }
 
 func (d *driver) Send(ctx context.Context, addr string, commands []wire.Command) {
-	if cluster, ok := d.client.(*redis.ClusterClient); ok && commands[0].Args[0] == "CLUSTER" {
-		if addr == "" || cluster.Options().ClusterSlots != nil {
+	if cluster, ok := d.client.(*redis.ClusterClient); ok && slices.Equal(commands[0].Args, []string{"CLUSTER", "SLOTS"}) {
+		if addr = d.mapSource(ctx, cluster, addr); addr == "" {
 			commands[0].Reply, commands[0].Err = slots(ctx, cluster)
 			return
 		}

@@ -2,14 +2,11 @@ package goredisdriver
 
 import (
 	"context"
-	"net"
 	"strconv"
 	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
-
-	"github.com/redislua/redislua/internal/wire"
 )
 
 // A node is the client of one server.
@@ -51,24 +48,23 @@ func (d *driver) node(ctx context.Context, addr string) (*node, error) {
 		return d.remember(addr, d.client.(*redis.Client)), nil
 	}
 
-	// go-redis gives out its node clients by key, not by address, so try keys until one fits.
-	const tries = 1024
-	var o *redis.Options
-	for i := range tries {
-		owner, err := cluster.MasterForKey(ctx, strconv.Itoa(i))
-		if err != nil && o == nil {
-			return nil, err
-		}
-		if err == nil {
-			if o = owner.Options(); o.Addr == addr || o.NodeAddress == addr {
+	if ready, err := mapped(ctx, cluster); err != nil {
+		return nil, err
+	} else if ready {
+		// go-redis gives out its node clients by key, not by address, so try keys until one fits.
+		const tries = 1024
+		for i := range tries {
+			owner, err := cluster.MasterForKey(ctx, strconv.Itoa(i))
+			if err == nil && (owner.Options().Addr == addr || owner.Options().NodeAddress == addr) {
 				return d.remember(addr, owner), nil
 			}
 		}
+		cluster.ReloadState(ctx)
 	}
-	cluster.ReloadState(ctx)
 	// Until the client has caught up with the Cluster, dial the node as it would.
-	return &node{temporary: true, client: redis.NewClient(&redis.Options{
-		Addr: addr, Dialer: o.Dialer, OnConnect: o.OnConnect, Protocol: o.Protocol, DB: o.DB,
+	o := cluster.Options()
+	return &node{temporary: true, client: o.NewClient(&redis.Options{
+		Addr: addr, Dialer: o.Dialer, TLSConfig: o.TLSConfig, OnConnect: o.OnConnect, Protocol: o.Protocol,
 		ClientName: o.ClientName, Username: o.Username, Password: o.Password,
 		CredentialsProvider:          o.CredentialsProvider,
 		CredentialsProviderContext:   o.CredentialsProviderContext,
@@ -89,24 +85,4 @@ func (d *driver) forget(addr string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	delete(d.nodes, addr)
-}
-
-// slots answers CLUSTER SLOTS from wherever the client gets its own map, which
-// for NewFailoverClusterClient is Sentinel.
-func slots(ctx context.Context, cluster *redis.ClusterClient) (wire.Reply, error) {
-	source := cluster.Options().ClusterSlots
-	if source == nil {
-		value, err := cluster.Do(ctx, "CLUSTER", "SLOTS").Result()
-		return reply(value), translate(err)
-	}
-	ranges, err := source(ctx)
-	var items []wire.Reply
-	for _, r := range ranges {
-		if len(r.Nodes) > 0 {
-			host, port, _ := net.SplitHostPort(r.Nodes[0].Addr)
-			number, _ := strconv.ParseInt(port, 10, 64)
-			items = append(items, wire.List(wire.Int(int64(r.Start)), wire.Int(int64(r.End)), wire.List(wire.Str(host), wire.Int(number))))
-		}
-	}
-	return wire.List(items...), translate(err)
 }

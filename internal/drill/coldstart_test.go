@@ -3,22 +3,32 @@ package drill
 import (
 	"slices"
 	"testing"
+	"time"
 
+	"github.com/redislua/redislua"
 	"github.com/redislua/redislua/internal/redistest"
 )
 
-func TestARunnerStartsWhileAShardIsDead(t *testing.T) {
-	eachOn(t, cluster, func(t *testing.T, env *redistest.Env) {
-		a, keys := newApp(t, env), spell(sequence(0, 8))
+func TestARunnerStartsWhileAShardIsLost(t *testing.T) {
+	eachOutage(t, cluster, func(t *testing.T, env *redistest.Env, o outage) {
+		stalls, a, keys := watchStalls(t), newApp(t, env), spell(sequence(0, 8))
 		for _, shard := range env.Deployment.Nodes() {
 			key := keys[slices.IndexFunc(keys, func(key string) bool { return a.primaryOf(key) != shard })]
-			unused := env.Runner(defaultTimeout)
-			check(t, shard.Kill())
-			succeed(t, "reaching a healthy shard", func() error {
-				_, err := unused.Run(t.Context(), echo, []string{key})
-				return err
-			})
-			check(t, shard.Restart(t.Context()))
+			// Several, since a client picks at random which node to ask first.
+			unused := make([]*redislua.Runner, 4)
+			for i := range unused {
+				unused[i] = env.Runner(defaultTimeout)
+			}
+			check(t, o.begin(shard))
+			for _, r := range unused {
+				start := time.Now()
+				succeed(t, "reaching a healthy shard", func() error {
+					_, err := r.Run(t.Context(), echo, []string{key})
+					return err
+				})
+				stalls.bound(t, "reaching a healthy shard", since(start), recoveryBound)
+			}
+			check(t, o.end(shard, t.Context()))
 		}
 	})
 }
