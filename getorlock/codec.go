@@ -18,13 +18,22 @@ type Codec[V any] interface {
 }
 
 // JSON returns the codec that follows encoding/json. Naming it in Config.Codec
-// accepts that unexported fields come back as zero.
+// accepts what JSON changes: unexported fields come back as zero, and a number in
+// an interface as a float64.
 func JSON[V any]() Codec[V] { return jsonCodec[V]{} }
 
-type jsonCodec[V any] struct{}
+type jsonCodec[V any] struct {
+	audit bool // what the value's interfaces hold
+}
 
-func (jsonCodec[V]) Encode(value V) ([]byte, error) {
+func (c jsonCodec[V]) Encode(value V) ([]byte, error) {
 	data, err := json.Marshal(&value)
+	if err == nil && c.audit {
+		if t := changedInJSON(reflect.ValueOf(&value)); t != nil {
+			return nil, lossError(fmt.Sprintf("an interface in it holds a %v, which JSON would bring back as another type; "+
+				"use a concrete type, or accept that with Config.Codec: getorlock.JSON", t))
+		}
+	}
 	// This escape is how encoding/json replaces bytes that it cannot represent.
 	replaced := []byte(`\ufffd`)
 	if bytes.Contains(data, replaced) && bytes.Contains(bytes.ReplaceAll(data, []byte(`\\`), nil), replaced) {
@@ -33,13 +42,18 @@ func (jsonCodec[V]) Encode(value V) ([]byte, error) {
 	return data, err
 }
 
-// Decode runs on every hit, so it uses a decoder that gives the same values several times faster.
+// Decode runs on every hit, so it uses a decoder that reads Encode's output alike, several times faster.
 func (jsonCodec[V]) Decode(data []byte) (value V, err error) {
 	err = fastjson.Unmarshal(data, &value)
 	return value, err
 }
 
-var errNotUTF8 = errors.New("a string in it is not UTF-8, which JSON would change; use []byte or another Codec")
+// A lossError says how JSON would change a value, without quoting it.
+type lossError string
+
+func (e lossError) Error() string { return string(e) }
+
+const errNotUTF8 lossError = "a string in it is not UTF-8, which JSON would change; use []byte or another Codec"
 
 // A coder applies the cache's codec, or none to strings and byte slices.
 type coder[V any] struct {
@@ -58,11 +72,12 @@ func newCoder[V any](codec Codec[V], immutable bool) (coder[V], error) {
 		c.text = true
 	case t.Kind() == reflect.Slice && t.Elem().Kind() == reflect.Uint8:
 	default:
-		if part := lostInJSON(t, map[reflect.Type]bool{}); part != "" {
+		audit := jsonAudit{seen: map[reflect.Type]bool{}}
+		if part := audit.lost(t); part != "" {
 			return c, fmt.Errorf("getorlock: Config.Codec is nil, but JSON would lose %s; "+
-				`tag it json:"-", or set a Codec such as getorlock.JSON`, part)
+				`change the type, tag the field json:"-", or accept the loss with Codec: getorlock.JSON`, part)
 		}
-		c.codec = JSON[V]()
+		c.codec = jsonCodec[V]{audit: audit.loose}
 	}
 	return c, nil
 }
@@ -129,7 +144,7 @@ func (e *codecError) Unwrap() error { return e.cause }
 
 // Redacted is the text for the log.
 func (e *codecError) Redacted() string {
-	if errors.Is(e.cause, errNotUTF8) {
+	if _, safe := errors.AsType[lossError](e.cause); safe {
 		return e.Error()
 	}
 	return fmt.Sprintf("getorlock: the value cannot be %s (%T); the event hook has the details", e.verb, e.cause)

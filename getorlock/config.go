@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"reflect"
 	"time"
 
 	"github.com/redislua/redislua/internal/keyspace"
@@ -77,7 +78,7 @@ type Config[K comparable, V any] struct {
 	Fallback func(ctx context.Context, key K, cause error) (V, error)
 
 	// Key spells a key; distinct keys need distinct spellings, of at most 16 KiB.
-	// Default: strings as they are, integers in decimal, and MarshalText.
+	// Default: strings as they are, integers in decimal, and MarshalText, except for a time.
 	Key func(K) string
 	// Validate refuses a key, with ErrInvalidKey, before Redis or the database sees it. Default: none.
 	Validate func(K) error
@@ -168,7 +169,7 @@ func (c *Config[K, V]) checkRanges() error {
 
 func (c *Config[K, V]) checkConflicts() error {
 	loads := c.Load != nil || c.LoadMany != nil
-	problem := ""
+	filter, problem := reflect.ValueOf(c.Filter), ""
 	switch {
 	case c.Name == "":
 		problem = "Name is empty; name the cache after what it holds"
@@ -178,6 +179,8 @@ func (c *Config[K, V]) checkConflicts() error {
 		problem = "TicketsOnly conflicts with Load and LoadMany"
 	case !loads && c.StaleWhile+c.StaleIfError+c.RefreshAhead > 0:
 		problem = "TicketsOnly conflicts with StaleWhile, StaleIfError and RefreshAhead, which need a loader"
+	case filter.Kind() == reflect.Pointer && filter.IsNil():
+		problem = "Filter is a nil pointer; get one from bloomlua.New, or leave the field out"
 	case c.NoJitter && c.Jitter != 0:
 		problem = "NoJitter conflicts with Jitter"
 	case c.SlideUpTo != 0 && c.SlideUpTo <= c.ttl():

@@ -2,6 +2,7 @@ package getorlock
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"math"
@@ -33,6 +34,7 @@ type guard struct {
 	patience time.Duration
 
 	breaker *gobreaker.TwoStepCircuitBreaker[struct{}] // nil if off
+	refusal atomic.Pointer[error]                      // for when it is open
 	mu      sync.Mutex
 	failing map[string]bool // the keys that have failed since the last success
 }
@@ -64,13 +66,11 @@ func newGuard[K comparable, V any](c *Config[K, V], m *meter) *guard {
 func (g *guard) announce(_ string, from, to gobreaker.State) {
 	switch {
 	case from == gobreaker.StateClosed:
-		g.meter.warn(context.Background(), event.LoaderBreakerOpened, "", errBreakerOpen)
+		g.meter.warn(context.Background(), event.LoaderBreakerOpened, "", *g.refusal.Load())
 	case to == gobreaker.StateClosed:
 		g.meter.emit(context.Background(), event.LoaderBreakerClosed, "")
 	}
 }
-
-var errBreakerOpen = fmt.Errorf("%w: its breaker is open after loads of %d keys failed in a row", ErrOverloaded, breakAfter)
 
 // A permit is the right to call the loader once.
 type permit struct {
@@ -97,7 +97,7 @@ func (g *guard) admit(ctx context.Context, wanted func() bool) (*permit, error) 
 	// A load within a load may be what the breaker's one trial depends on.
 	if err == nil && g.breaker != nil && g.permitIn(ctx) == nil {
 		if p.verdict, err = g.breaker.Allow(); err != nil {
-			err = errBreakerOpen
+			err = *g.refusal.Load()
 		}
 	}
 	if err == nil {
@@ -183,8 +183,8 @@ func (p *permit) report(redisKey string, err error) {
 	g := p.guard
 	g.mu.Lock()
 	switch {
-	case err == nil:
-		if len(g.failing) > 0 {
+	case err == nil || errors.Is(err, sql.ErrNoRows): // the database has answered
+		if err = nil; len(g.failing) > 0 {
 			clear(g.failing)
 		}
 	case len(g.failing) >= breakAfter:
@@ -192,6 +192,8 @@ func (p *permit) report(redisKey string, err error) {
 		err = errNoVerdict
 	default:
 		g.failing[redisKey] = true
+		g.refusal.Store(new(fmt.Errorf("%w: its breaker is open after loads of %d keys failed in a row, the last with: %s",
+			ErrOverloaded, breakAfter, err.Error())))
 	}
 	g.mu.Unlock()
 	p.verdict(err)

@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/redislua/redislua/internal/keyspace"
 )
@@ -37,16 +38,12 @@ const (
 func newSpeller[K comparable](p prefix, spell func(K) string, validate func(K) error) (speller[K], error) {
 	s := speller[K]{prefix: p, validate: validate, seed: maphash.MakeSeed()}
 	t := reflect.TypeFor[K]()
-	switch zero := reflect.Zero(t); {
+	switch {
 	case spell != nil:
 		s.custom = func(key K) (string, error) { return spell(key), nil }
-	case t.Kind() == reflect.String:
-		s.kind = stringKey
-	case zero.CanInt():
-		s.kind = signedKey
-	case zero.CanUint():
-		s.kind = unsignedKey
-	case t.Kind() != reflect.Pointer && t.Kind() != reflect.Interface && t.Implements(reflect.TypeFor[encoding.TextMarshaler]()):
+	case kindOfKey(t) != customKey:
+		s.kind = kindOfKey(t)
+	case spellsItself(t):
 		s.custom = func(key K) (string, error) {
 			marshaler, _ := reflect.TypeAssert[encoding.TextMarshaler](reflect.ValueOf(key))
 			text, err := marshaler.MarshalText()
@@ -56,6 +53,26 @@ func newSpeller[K comparable](p prefix, spell func(K) string, validate func(K) e
 		return s, fmt.Errorf("getorlock: Config.Key is nil; a key of type %v needs it", t)
 	}
 	return s, nil
+}
+
+func kindOfKey(t reflect.Type) keyKind {
+	switch zero := reflect.Zero(t); {
+	case t.Kind() == reflect.String:
+		return stringKey
+	case zero.CanInt():
+		return signedKey
+	case zero.CanUint():
+		return unsignedKey
+	default:
+		return customKey
+	}
+}
+
+// spellsItself reports whether the type's MarshalText gives each key one spelling of
+// its own. A time has one for each zone, and only the user knows if those are one row.
+func spellsItself(t reflect.Type) bool {
+	return t.Kind() != reflect.Pointer && t.Kind() != reflect.Interface && t.Implements(textMarshaler) &&
+		eclipsed(t, textMarshaler) == "" && !t.Implements(reflect.TypeFor[interface{ UTC() time.Time }]())
 }
 
 // redisKey validates the key and returns the name of its entry.
@@ -84,6 +101,17 @@ func (s *speller[K]) redisKey(key K) (string, error) {
 		return "", fmt.Errorf("%w: %w", ErrInvalidKey, err)
 	}
 	return string(s.prefix) + id, nil
+}
+
+// bySpelling is for a speller with custom keys.
+func bySpelling[K comparable, V any](s *speller[K], values map[K]V) map[string]V {
+	spelled := make(map[string]V, len(values))
+	for key, value := range values {
+		if id, err := s.custom(key); err == nil {
+			spelled[id] = value
+		}
+	}
+	return spelled
 }
 
 // hash is the local tier's name for a key. It does not allocate for strings and integers.

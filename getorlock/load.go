@@ -2,6 +2,7 @@ package getorlock
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"runtime/debug"
@@ -108,15 +109,24 @@ func (l *loading[K, V]) distribute(value V, values map[K]V, err error) error {
 	case err == nil:
 	case ok && !l.single() && !partial.nested: // a nested GetMany's says nothing about the rows left out
 		failed = partial.Failed
+	case !errors.Is(err, ErrNotFound) && errors.Is(err, sql.ErrNoRows):
+		return fmt.Errorf("%w; have the loader return getorlock.ErrNotFound, so that this is cached", err)
 	case !errors.Is(err, ErrNotFound):
 		return err
 	case len(l.flights) > 1:
 		return errWhichRows
 	}
+	var respelled map[string]V
 	for _, f := range l.flights {
 		found := err == nil
 		if !l.single() {
 			value, found = values[f.key]
+		}
+		if !found && l.cache.keys.kind == customKey { // the row may have come under another key of the same spelling
+			if respelled == nil {
+				respelled = bySpelling(&l.cache.keys, values)
+			}
+			value, found = respelled[l.cache.keys.prefix.id(f.redisKey)]
 		}
 		if f.answer.err = failed[f.key]; f.answer.err == nil && !found {
 			f.answer.err = ErrNotFound

@@ -39,21 +39,24 @@ type Result[V any] struct {
 func (c *Cache[K, V]) Get(ctx context.Context, key K) (V, error) {
 	if c.local != nil {
 		if kept, _ := c.local.get(ctx, key); kept != nil {
-			return c.local.value(kept)
+			value, err := c.local.value(kept)
+			return value, noted(ctx, err)
 		}
 	}
 	result, err := c.readOne(ctx, key)
-	return result.Value, err
+	return result.Value, noted(ctx, err)
 }
 
 // Lookup is Get, and also tells the value's source, age and staleness.
 func (c *Cache[K, V]) Lookup(ctx context.Context, key K) (Result[V], error) {
 	if c.local != nil {
 		if kept, now := c.local.get(ctx, key); kept != nil {
-			return c.local.result(kept, now)
+			result, err := c.local.result(kept, now)
+			return result, noted(ctx, err)
 		}
 	}
-	return c.readOne(ctx, key)
+	result, err := c.readOne(ctx, key)
+	return result, noted(ctx, err)
 }
 
 // A read is one caller's way to one key's value.

@@ -30,11 +30,11 @@ func (c *Cache[K, V]) GetOrLock(ctx context.Context, key K) (V, *Ticket[V], erro
 			r.replace = e.written
 		} else if c.examine(ctx, r, &got, &chores) {
 			c.maintain(ctx, &chores)
-			return r.result.Value, nil, r.err
+			return r.result.Value, nil, noted(ctx, r.err)
 		}
 	}
 	if len(c.sift(ctx, []*read[K, V]{r})) == 0 {
-		return zero, nil, r.err
+		return zero, nil, noted(ctx, r.err)
 	}
 
 	f := c.newFlight(key, r.route, r.replace)
@@ -46,7 +46,7 @@ func (c *Cache[K, V]) GetOrLock(ctx context.Context, key K) (V, *Ticket[V], erro
 	c.obtain(ctx, []*flight[K, V]{f}, func(context.Context, []*flight[K, V]) { won = true })
 	if !won {
 		t.cancel(nil)
-		return f.answer.Value, nil, f.answer.err
+		return f.answer.Value, nil, noted(ctx, f.answer.err)
 	}
 
 	t.leased = f.leased()
@@ -102,8 +102,12 @@ func (t *Ticket[V]) fill(ctx context.Context, value V, missing bool, opts []SetO
 	return ErrRevoked
 }
 
-// Abandon lets another caller load the key. It does nothing after a fill, so it can be deferred.
+// Abandon lets another caller load the key. It does nothing after a fill, or on
+// a nil ticket, so it can be deferred.
 func (t *Ticket[V]) Abandon(ctx context.Context) error {
+	if t == nil {
+		return nil
+	}
 	_, err := t.use(ctx, t.lease.abandon(false))
 	return err
 }

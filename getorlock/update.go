@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/redislua/redislua"
@@ -14,7 +15,8 @@ import (
 
 // Update runs write, which changes the row in the database and returns it as
 // committed, and stores the result. If write deletes the row it returns
-// ErrNotFound, which is stored and returned.
+// ErrNotFound, which is stored and returned. One that is wrapped, or may come
+// from a read inside write, is only returned.
 //
 // The old value is dropped before write runs, so it is not served again even if
 // write fails or the process dies. Writers of one key take turns, and readers do
@@ -62,13 +64,26 @@ func (c *Cache[K, V]) Update(ctx context.Context, key K, write func(context.Cont
 		}
 	}()
 	value, err = write(u)
-	if err == nil || errors.Is(err, ErrNotFound) {
+	if deleted := err == ErrNotFound && !u.missed.Load(); err == nil || deleted { //nolint:errorlint // a wrapped one may be about another row
 		var unencodable error
 		if result, unencodable = c.record(value, err != nil, u.choices.of(key)); unencodable != nil {
 			c.meter.warn(ctx, event.StoreFailed, redisKey, unencodable)
 		}
 	}
-	return value, err
+	return value, noted(ctx, err)
+}
+
+// missedKey finds, in a context, the innermost Update's mark that it has been given an ErrNotFound.
+type missedKey struct{}
+
+// noted returns the error of a call, having told the Update around it if that is ErrNotFound.
+func noted(ctx context.Context, err error) error {
+	if err != nil && errors.Is(err, ErrNotFound) {
+		if missed, ok := ctx.Value(missedKey{}).(*atomic.Bool); ok {
+			missed.Store(true)
+		}
+	}
+	return err
 }
 
 func notBegun(err error) error { return fmt.Errorf("getorlock: the update was not begun: %w", err) }
@@ -79,6 +94,7 @@ type updating[K comparable] struct {
 	cancel context.CancelCauseFunc
 	lease
 	choices ttlChoices[K]
+	missed  atomic.Bool
 }
 
 // updatingKey finds, in a context, the Update of one entry.
@@ -88,6 +104,8 @@ func (u *updating[K]) Value(key any) any {
 	switch key {
 	case choicesKey{}:
 		return &u.choices
+	case missedKey{}:
+		return &u.missed
 	case updatingKey{u.protocol, u.entry}:
 		return u
 	}

@@ -1,10 +1,9 @@
 package getorlock
 
 import (
-	"encoding"
-	"encoding/json"
 	"fmt"
 	"reflect"
+	"slices"
 	"time"
 )
 
@@ -25,34 +24,32 @@ func flat(t reflect.Type) bool {
 	return true
 }
 
-// lostInJSON names a part of the type that would not survive encoding/json, or returns "".
-func lostInJSON(t reflect.Type, seen map[reflect.Type]bool) string {
-	pointer := reflect.PointerTo(t)
-	if seen[t] || pointer.Implements(reflect.TypeFor[json.Unmarshaler]()) ||
-		pointer.Implements(reflect.TypeFor[encoding.TextUnmarshaler]()) {
+// implements reports whether a pointer to the type has one of the interfaces.
+func implements(t reflect.Type, interfaces ...reflect.Type) bool {
+	return slices.ContainsFunc(interfaces, reflect.PointerTo(t).Implements)
+}
+
+func pointedTo(t reflect.Type) reflect.Type {
+	if t.Kind() == reflect.Pointer {
+		return t.Elem()
+	}
+	return t
+}
+
+// eclipsed names the fields that are left out if a struct gets one of the interfaces
+// from a field that it embeds, or returns "". Reflection cannot tell whether the
+// struct has overridden the method.
+func eclipsed(t reflect.Type, interfaces ...reflect.Type) string {
+	if t.Kind() != reflect.Struct {
 		return ""
 	}
-	seen[t] = true
-	switch t.Kind() {
-	case reflect.Chan, reflect.Func, reflect.UnsafePointer, reflect.Complex64, reflect.Complex128:
-		return fmt.Sprintf("the %v", t)
-	case reflect.Interface:
-		if t.NumMethod() > 0 {
-			return fmt.Sprintf("the %v", t)
-		}
-	case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
-		return lostInJSON(t.Elem(), seen)
-	case reflect.Struct:
-		for field := range t.Fields() {
-			if field.Tag.Get("json") == "-" || field.Name == "_" {
-				continue
-			}
-			if promoted := field.Anonymous && field.Type.Kind() == reflect.Struct; !field.IsExported() && !promoted {
-				return fmt.Sprintf("the unexported field %s of %v", field.Name, t)
-			}
-			if part := lostInJSON(field.Type, seen); part != "" {
-				return part
-			}
+	for field := range t.Fields() {
+		switch inner := pointedTo(field.Type); {
+		case !field.Anonymous || inner == t || !implements(inner, interfaces...):
+		case t.NumField() > 1:
+			return fmt.Sprintf("the fields of %v beside the embedded %s", t, field.Name)
+		default:
+			return eclipsed(inner, interfaces...)
 		}
 	}
 	return ""
