@@ -24,7 +24,7 @@ func (f Finding) String() string {
 // Check examines the client, and each primary's eviction policy, persistence
 // and ACL. It changes nothing. Call it at start-up and log what it finds.
 func (r *Runner) Check(ctx context.Context) ([]Finding, error) {
-	c := r.inside()
+	c := core.Of(r)
 	var findings []Finding
 	client, err := c.Driver.Describe()
 	if err != nil {
@@ -36,14 +36,7 @@ func (r *Runner) Check(ctx context.Context) ([]Finding, error) {
 	nodes, err := c.Primaries(ctx)
 	for _, node := range nodes {
 		e := examination{core: c, node: node}
-		e.commands(ctx)
-		if e.err == nil {
-			e.channels(ctx)
-			reply, _ := e.ask(ctx, "INFO")
-			info, _ := reply.Text()
-			e.replicas(ctx, info)
-			e.settings(ctx, info)
-		}
+		e.run(ctx)
 		findings, err = append(findings, e.findings...), errors.Join(err, e.err)
 	}
 	return findings, err
@@ -55,6 +48,25 @@ type examination struct {
 	node     engine.Node
 	findings []Finding
 	err      error
+}
+
+func (e *examination) run(ctx context.Context) {
+	reply, _ := e.ask(ctx, "INFO")
+	info, _ := reply.Text()
+	switch {
+	case e.err != nil:
+		return
+	case strings.Contains(info, "_mode:sentinel"):
+		e.found("the server is a sentinel, which stores nothing", "give the client the name of the primary as well")
+		return
+	case strings.Contains(info, "_mode:cluster") && !e.core.Cluster:
+		e.found("the server is a node of a Cluster, so keys on other nodes cannot be reached", "use a Cluster client")
+	}
+	if e.commands(ctx); e.err == nil {
+		e.channels(ctx)
+		e.replicas(ctx, info)
+		e.settings(ctx, info)
+	}
 }
 
 func (e *examination) found(problem, fix string) {

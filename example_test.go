@@ -3,10 +3,46 @@ package redislua_test
 import (
 	"context"
 	"fmt"
+	"log"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/rueidis"
 
 	"github.com/redislua/redislua"
+	"github.com/redislua/redislua/driver/goredisdriver"
+	"github.com/redislua/redislua/driver/rueidisdriver"
 	"github.com/redislua/redislua/internal/redistest"
 )
+
+func ExampleNew_goRedis() {
+	client := redis.NewClient(&redis.Options{Addr: redistest.ExampleAddr()}) // such as "localhost:6379"
+	defer client.Close()
+	runner, err := redislua.New(goredisdriver.New(client), redislua.Options{Prefix: "shop", Timeout: 10 * time.Second})
+	if err != nil {
+		log.Panic(err)
+	}
+	defer runner.Close()
+
+	fmt.Println(runner.Run(context.Background(), redislua.NewScript("add", "return 1 + 1"), nil))
+	// Output: 2 <nil>
+}
+
+func ExampleNew_rueidis() {
+	client, err := rueidis.NewClient(rueidis.ClientOption{InitAddress: []string{redistest.ExampleAddr()}})
+	if err != nil {
+		log.Panic(err)
+	}
+	defer client.Close()
+	runner, err := redislua.New(rueidisdriver.New(client), redislua.Options{Prefix: "shop", Timeout: 10 * time.Second})
+	if err != nil {
+		log.Panic(err)
+	}
+	defer runner.Close()
+
+	fmt.Println(runner.Run(context.Background(), redislua.NewScript("add", "return 1 + 1"), nil))
+	// Output: 2 <nil>
+}
 
 func ExampleRunner_Run() {
 	runner, done := redistest.ExampleRunner()

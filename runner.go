@@ -15,9 +15,11 @@ type Driver = wire.Driver
 
 // Runner takes calls to Redis. Make one per client and share it: it is safe
 // for concurrent use, and the more calls it carries the better it batches.
-type Runner core.Handle
+type Runner struct{ handle }
 
-// New returns a Runner. It does not use the network, so a service can start while Redis is down.
+type handle = core.Handle
+
+// New returns a Runner. It does not use the network, so it succeeds while Redis is down.
 func New(d Driver, o Options) (*Runner, error) {
 	if d == nil {
 		return nil, errors.New("redislua: the Driver is nil; get one from goredisdriver.New or rueidisdriver.New")
@@ -31,16 +33,14 @@ func New(d Driver, o Options) (*Runner, error) {
 		return nil, err
 	}
 	config.Driver, config.Cluster = d, client.Cluster
-	return (*Runner)(core.New(config, keys)), nil
+	return &Runner{core.New(config, keys)}, nil
 }
-
-func (r *Runner) inside() *core.Core { return core.Of((*core.Handle)(r)) }
 
 // Close stops the Runner and everything made from it, and leaves the client open.
 // Leases end with lock.ErrLost, and their locks lapse within their TTL, since a
 // holder may still be at work. Cache invalidations that have not reached Redis
 // are tried once more, and the error tells of those that are still owed.
-func (r *Runner) Close() error { return r.inside().Close() }
+func (r *Runner) Close() error { return core.Of(r).Close() }
 
 // Run runs a script with the given KEYS and ARGV. On a Cluster the keys must be in one slot.
 func (r *Runner) Run(ctx context.Context, s *Script, keys []string, args ...string) (Reply, error) {
@@ -48,7 +48,7 @@ func (r *Runner) Run(ctx context.Context, s *Script, keys []string, args ...stri
 	if s == nil {
 		return Reply{}, errNoScript
 	}
-	result := call.result(r.inside().One(ctx, call.request()))
+	result := call.result(core.Of(r).One(ctx, call.request()))
 	return result.Reply, result.Err
 }
 
@@ -76,7 +76,7 @@ func (r *Runner) RunMany(ctx context.Context, calls []Call) []Result {
 			sent = append(sent, engine.Call{Request: call.request()})
 		}
 	}
-	r.inside().Do(ctx, sent)
+	core.Of(r).Do(ctx, sent)
 
 	results := make([]Result, len(calls))
 	for i, call := range calls {
@@ -94,7 +94,7 @@ func (c Call) request() engine.Request {
 	words := make([]string, 0, len(c.Keys)+len(c.Args))
 	words = append(append(words, c.Keys...), c.Args...)
 	request := engine.Request{
-		Script: (*engine.Script)(c.Script),
+		Script: engine.ScriptOf(c.Script),
 		Keys:   words[:len(c.Keys)], Args: words[len(c.Keys):],
 		Lane: engine.User,
 	}

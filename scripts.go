@@ -7,30 +7,35 @@ import (
 )
 
 // Script is a Lua script. Make each once, and share it among Runners and goroutines.
-type Script engine.Script
+type Script struct{ script }
+
+type (
+	script = engine.Script
+	traits = engine.Traits
+)
 
 // ScriptOption changes how a script may be sent.
-type ScriptOption func(*engine.Traits)
+type ScriptOption func(*traits)
 
 // Idempotent declares that running the script twice does no harm, so that it is
 // sent again when its reply is lost.
-func Idempotent() ScriptOption { return func(t *engine.Traits) { t.Idempotent = true } }
+func Idempotent() ScriptOption { return func(t *traits) { t.Idempotent = true } }
 
 // NewScript returns a script. The name appears in errors. Pass data as keys and
 // arguments, never in the source.
 func NewScript(name, source string, opts ...ScriptOption) *Script {
-	var traits engine.Traits
+	var t traits
 	for _, opt := range opts {
-		opt(&traits)
+		opt(&t)
 	}
-	return (*Script)(engine.NewScript(name, source, traits))
+	return &Script{engine.NewScript(name, source, t)}
 }
 
 // Name returns the script's name.
-func (s *Script) Name() string { return (*engine.Script)(s).Name() }
+func (s *Script) Name() string { return s.script.Name() }
 
 // Source returns the Lua that the server runs.
-func (s *Script) Source() string { return (*engine.Script)(s).Source() }
+func (s *Script) Source() string { return s.script.Source() }
 
 // Builtin returns the script in lua/<name>.lua, or nil if there is none.
 // Each file's header gives its keys, arguments and replies.
@@ -74,7 +79,7 @@ func catalogue(merges map[string]int) map[string]*Script {
 		if err != nil {
 			panic(err) // the catalogue and the embedded files are compiled together
 		}
-		scripts[name] = (*Script)(engine.NewScript(name, string(source), engine.Traits{Idempotent: true, Merge: merge}))
+		scripts[name] = &Script{engine.NewScript(name, string(source), traits{Idempotent: true, Merge: merge})}
 	}
 	return scripts
 }

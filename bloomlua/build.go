@@ -74,6 +74,10 @@ func (f *Filter) Build(ctx context.Context, s Size, items iter.Seq2[string, erro
 // at most that rate. When many processes call it together, one builds and the
 // others wait.
 func (f *Filter) Ensure(ctx context.Context, s Size, items iter.Seq2[string, error]) error {
+	if items == nil {
+		return errors.New("bloomlua: Ensure's items are nil, so it would replace a lost filter with one that denies every row; " +
+			"pass the query, or use Build for an empty filter")
+	}
 	return f.build(ctx, s, items, true)
 }
 

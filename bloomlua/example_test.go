@@ -50,3 +50,23 @@ func ExampleFilter_Build() {
 	// 1 read, 1984 bytes sent
 	// true 1
 }
+
+func ExampleFilter_Reserve() {
+	ctx := context.Background()
+	runner, done := redistest.ExampleRunner()
+	defer done()
+
+	filter, _ := bloomlua.New(runner, "products")
+	release, err := filter.Reserve(ctx, "7")
+	if err != nil {
+		log.Panic(err)
+	}
+	defer release() // after the insert
+
+	// A build that reads the table before the insert keeps the id all the same.
+	if err := filter.Build(ctx, bloomlua.Size{Capacity: 1000}, nil); err != nil {
+		log.Panic(err)
+	}
+	fmt.Println(filter.Check(ctx, "7"))
+	// Output: maybe <nil>
+}

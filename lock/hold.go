@@ -69,6 +69,8 @@ func (h *hold) reenter(lease *Lease, r *request) (bool, error) {
 		return false, nil
 	case h.loss != nil:
 		return false, h.loss
+	case r.once:
+		return false, fmt.Errorf("%w, in a Once with the same id", ErrDeadlock)
 	case !r.reentrant:
 		return false, fmt.Errorf("%w; pass Reentrant, or a context that is not the lease's", ErrDeadlock)
 	case h.shared && r.mode != sharedMode:

@@ -108,6 +108,8 @@ func (l *Locker) Once(ctx context.Context, id string, remember time.Duration, fn
 		return err
 	case fn == nil:
 		return errNoFunction
+	case id == "":
+		return errors.New("lock: Once's id is empty, so unrelated calls would count as repeats; give each job its own")
 	case remember < time.Millisecond || remember > maxLease:
 		return fmt.Errorf("lock: Once's remember is %v; it must be between 1ms and ten years", remember)
 	case r.mode != exclusiveMode || r.reentrant:

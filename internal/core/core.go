@@ -32,21 +32,23 @@ type Core struct {
 	closers []func() error
 }
 
-// Handle is the underlying type of redislua.Runner. It lets the features, and
-// nobody outside the module, reach the Core.
+// Handle is embedded in redislua.Runner. It lets the features, and nobody
+// outside the module, reach the Core.
 type Handle struct{ core *Core }
 
+func (h *Handle) open() *Core { return h.core }
+
 // New starts nothing until it is needed.
-func New(c engine.Config, keys keyspace.Space) *Handle {
+func New(c engine.Config, keys keyspace.Space) Handle {
 	core := &Core{Engine: engine.New(c), ID: uuid.NewString(), Keys: keys, Tasks: tasks.New()}
 	core.Hub = hub.New(core.Engine, core.Tasks, keys.Wake(), keys.Inbox(core.ID))
 	core.Watchdog = watchdog.New(core.Engine, core.Tasks)
 	core.close = sync.OnceValue(core.shutDown)
-	return &Handle{core}
+	return Handle{core}
 }
 
 // Of returns the handle's Core, or nil if it did not come from New.
-func Of(h *Handle) *Core { return h.core }
+func Of(h interface{ open() *Core }) *Core { return h.open() }
 
 // NewToken returns 8 of a uuid's random bytes.
 func NewToken() string {

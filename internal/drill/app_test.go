@@ -49,7 +49,7 @@ func newApp(t *testing.T, env *redistest.Env, opts ...redistest.Option) *app {
 	a.cache = must(getorlock.New(r, getorlock.Config[int, int]{
 		Name: "rows", Load: func(_ context.Context, id int) (int, error) { return a.table.version(id), nil },
 	}))
-	succeed(a.t, "building the filter", func() error { return a.filter.Ensure(a.t.Context(), filterSize, nil) })
+	succeed(a.t, "building the filter", func() error { return a.filter.Ensure(a.t.Context(), filterSize, func(func(string, error) bool) {}) })
 	succeed(a.t, "reaching every shard", a.ping)
 	return a
 }

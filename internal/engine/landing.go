@@ -14,6 +14,7 @@ import (
 // A landing decides the fate of each job of a batch that has come back.
 type landing struct {
 	node    *node
+	took    time.Duration
 	success Result // what every successful job gets, besides its reply
 
 	demoted     error // the node turned out not to be a primary
@@ -23,7 +24,7 @@ type landing struct {
 
 func (b *batch) landing(took time.Duration) landing {
 	n := b.node
-	l := landing{node: n}
+	l := landing{node: n, took: took}
 	last := &b.commands[len(b.commands)-1]
 	if broken(last.Err) {
 		n.suspect()
@@ -109,6 +110,8 @@ func (l *landing) failed(j *job, err error, merged bool) {
 		l.retry(j, false, unavailable(err))
 	case (code == "MOVED" || code == "ASK") && cluster.redirect(j, l.node, code, detail):
 		l.retry(j, false, unavailable(err))
+	case code == "MOVED" && !l.node.engine.Cluster && j.Lane != User:
+		j.finish(Result{Err: fmt.Errorf("redislua: the server is a node of a Cluster; use a Cluster client: %w", err)})
 	case code == "TRYAGAIN" && strings.HasPrefix(detail, "Multiple keys"):
 		j.alone, j.asking = true, nil
 		l.retry(j, false, unavailable(err))
@@ -142,7 +145,10 @@ func (l *landing) retry(j *job, mayHaveRun bool, err error) {
 	case j.Lane == User && mono.Now() >= j.group.deadline:
 		j.fail(j.group.lateError())
 	// Without a connection, one more try covers a stale route; the breaker does the rest.
-	case errors.Is(err, wire.ErrNotSent) && j.attempts > 1, mayHaveRun && !j.repeatable(), mono.Now()+pause >= j.group.deadline:
+	// A try that would outlast the caller would only hide the cause, and that nothing was sent.
+	case errors.Is(err, wire.ErrNotSent) && (j.attempts > 1 || mono.Now()+l.took >= j.group.deadline):
+		j.fail(err)
+	case mayHaveRun && !j.repeatable(), mono.Now()+pause >= j.group.deadline:
 		j.fail(err)
 	case pause == 0:
 		again()

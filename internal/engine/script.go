@@ -6,11 +6,16 @@ import (
 	"encoding/hex"
 )
 
-// Script is a Lua script. It is the underlying type of redislua.Script, so it exports no field.
+// Script is a Lua script. It is embedded in redislua.Script, so it exports no field.
 type Script struct {
 	name, source, digest string
 	traits               Traits
 }
+
+func (s *Script) open() *Script { return s }
+
+// ScriptOf returns the Script that s embeds.
+func ScriptOf(s interface{ open() *Script }) *Script { return s.open() }
 
 // Traits say how a script may be sent.
 type Traits struct {
@@ -23,8 +28,8 @@ type Traits struct {
 }
 
 // NewScript returns a script.
-func NewScript(name, source string, traits Traits) *Script {
-	s := &Script{name: name, source: source, traits: traits}
+func NewScript(name, source string, traits Traits) Script {
+	s := Script{name: name, source: source, traits: traits}
 	// SHA-1 is Redis's name for a script, and protects nothing.
 	fips140.WithoutEnforcement(func() {
 		sum := sha1.Sum([]byte(source))

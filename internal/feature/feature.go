@@ -11,11 +11,11 @@ import (
 
 // Core returns the inside of a Runner.
 func Core(r *redislua.Runner) (*core.Core, error) {
-	if r == nil || core.Of((*core.Handle)(r)) == nil {
+	if r == nil || core.Of(r) == nil {
 		return nil, errors.New("redislua: the Runner is nil or zero; get one from redislua.New")
 	}
-	return core.Of((*core.Handle)(r)), nil
+	return core.Of(r), nil
 }
 
 // Script returns a built-in script.
-func Script(name string) *engine.Script { return (*engine.Script)(redislua.Builtin(name)) }
+func Script(name string) *engine.Script { return engine.ScriptOf(redislua.Builtin(name)) }

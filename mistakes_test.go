@@ -1,0 +1,109 @@
+package redislua_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/rueidis"
+
+	"github.com/redislua/redislua"
+	"github.com/redislua/redislua/bloomlua"
+	"github.com/redislua/redislua/driver/goredisdriver"
+	"github.com/redislua/redislua/driver/rueidisdriver"
+	"github.com/redislua/redislua/internal/redistest"
+	"github.com/redislua/redislua/internal/testserver"
+	"github.com/redislua/redislua/internal/wire"
+	"github.com/redislua/redislua/lock"
+)
+
+func says(t *testing.T, err error, want string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), want) {
+		t.Errorf("got %v; want an error that says %q", err, want)
+	}
+}
+
+func runnerOn(t *testing.T, d redislua.Driver, timeout time.Duration) *redislua.Runner {
+	r := must(redislua.New(d, redislua.Options{Timeout: timeout}))
+	t.Cleanup(func() { _ = r.Close() })
+	return r
+}
+
+// plainRunner takes the server at addr for a single Redis.
+func plainRunner(t *testing.T, env *redistest.Env, addr string) *redislua.Runner {
+	if env.Client == redistest.Rueidis {
+		client := must(rueidis.NewClient(rueidis.ClientOption{InitAddress: []string{addr}, ForceSingleClient: true, DisableCache: true}))
+		t.Cleanup(client.Close)
+		return runnerOn(t, rueidisdriver.New(client), time.Minute)
+	}
+	client := redis.NewClient(&redis.Options{Addr: addr})
+	t.Cleanup(func() { _ = client.Close() })
+	return runnerOn(t, goredisdriver.New(client), time.Minute)
+}
+
+func TestAPlainClientOnAClusterIsToldSo(t *testing.T) {
+	t.Parallel()
+	redistest.EachOn(t, testserver.Spec{Topology: testserver.Cluster}, func(t *testing.T, env *redistest.Env) {
+		r := plainRunner(t, env, env.Deployment.Nodes()[0].Addr)
+		expectFindings(t, r, "use a Cluster client")
+		locker := must(lock.New(r, lock.Config{}))
+		var err error
+		for i := 0; err == nil && i < 100; i++ {
+			_, err = locker.Inspect(t.Context(), fmt.Sprint(i))
+		}
+		says(t, err, "use a Cluster client")
+	})
+}
+
+func TestAPlainClientOnASentinelIsToldSo(t *testing.T) {
+	t.Parallel()
+	redistest.EachOn(t, testserver.Spec{Topology: testserver.Sentinel}, func(t *testing.T, env *redistest.Env) {
+		expectFindings(t, plainRunner(t, env, env.Deployment.Sentinels()[0].Addr), "is a sentinel")
+	})
+}
+
+// slowToFail takes its time to report a refused connection, as go-redis does.
+type slowToFail struct {
+	redislua.Driver
+	takes time.Duration
+}
+
+func (d slowToFail) Send(ctx context.Context, addr string, commands []wire.Command) {
+	d.Driver.Send(ctx, addr, commands)
+	select {
+	case <-time.After(d.takes):
+	case <-ctx.Done():
+	}
+}
+
+func TestARefusedConnectionIsNamedEvenIfTheClientIsSlowToReportIt(t *testing.T) {
+	t.Parallel()
+	redistest.Each(t, func(t *testing.T, env *redistest.Env) {
+		t.Parallel()
+		link := env.Link()
+		d := env.Driver(redistest.Via(link))
+		link.Refuse()
+		send(d, "", "k", time.Minute, "PING") // uses up a connection that the client had made
+		r := runnerOn(t, slowToFail{d, 5 * time.Second}, 10*time.Second)
+		_, err := r.Run(t.Context(), redislua.NewScript("any", "return 1"), nil)
+		if says(t, err, "refused"); !errors.Is(err, redislua.ErrUnavailable) {
+			t.Errorf("got %v; want ErrUnavailable", err)
+		}
+	})
+}
+
+func TestInputThatWouldGiveWrongAnswersIsRefused(t *testing.T) {
+	redistest.Each(t, func(t *testing.T, env *redistest.Env) {
+		r := env.Runner()
+		says(t, must(bloomlua.New(r, "ids")).Ensure(t.Context(), bloomlua.Size{Capacity: 10}, nil), "items are nil")
+		says(t, must(lock.New(r, lock.Config{})).Once(t.Context(), "", time.Hour, func(context.Context) error { return nil }), "id is empty")
+		if keys := env.Keys(); len(keys) > 0 {
+			t.Errorf("left %q", keys)
+		}
+	})
+}
