@@ -110,7 +110,9 @@ func TestEveryGoBlockInTheDocsCompiles(t *testing.T) {
 	add("preamble.go", preamble)
 	for _, file := range markdownFiles() {
 		for i, block := range codeBlocks(t, file, "go") {
-			if !strings.HasPrefix(block, "func ") && !strings.HasPrefix(block, "type ") {
+			if _, body, whole := strings.Cut(block, "\nfunc main() {"); whole { // the install test takes it as it is
+				block = "func _() {" + body
+			} else if !strings.HasPrefix(block, "func ") && !strings.HasPrefix(block, "type ") {
 				block = "func _() error {\n{\n" + block + "}\nreturn nil\n}\n"
 			}
 			add(fmt.Sprintf("%s-%d.go", strings.ReplaceAll(filepath.ToSlash(file), "/", "-"), i+1), block)

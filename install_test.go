@@ -2,7 +2,6 @@ package redislua_test
 
 import (
 	"bytes"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -18,16 +17,17 @@ import (
 // quickly leaves out optimisation and debugging information, which take most of a build's time.
 const quickly = "-gcflags=all=-N -l -dwarf=false"
 
-// readmeProgram is the README's example as a program for one client.
-func readmeProgram(t *testing.T, client, addr string) []byte {
-	example := codeBlocks(t, "README.md", "go")[0]
-	if client == "rueidis" {
-		_, rest, _ := strings.Cut(example, "\n")
-		example = "client, err := rueidis.NewClient(rueidis.ClientOption{InitAddress: []string{\"localhost:6379\"}})\n" +
-			"if err != nil { return err }\n" + strings.Replace(rest, "goredisdriver", "rueidisdriver", 1)
+// fromTheReadme returns the README's first block in a language, with the changes that rueidis takes.
+func fromTheReadme(t *testing.T, language, client string) string {
+	block := codeBlocks(t, "README.md", language)[0]
+	if client == "go-redis" {
+		return block
 	}
-	return goFile("main", fmt.Sprintf("%s\nfunc example() error {\n%s}\nfunc main() { fmt.Println(example()) }\n",
-		preamble, strings.ReplaceAll(example, "localhost:6379", addr)))
+	return strings.NewReplacer("goredisdriver", "rueidisdriver", "go-redis/v9", "rueidis",
+		`ctx, client := context.Background(), redis.NewClient(&redis.Options{Addr: "localhost:6379"})`,
+		`ctx := context.Background()
+		client, err := rueidis.NewClient(rueidis.ClientOption{InitAddress: []string{"localhost:6379"}})
+		if err != nil { log.Fatal(err) }`).Replace(block)
 }
 
 // publish commits the working tree to a new repository, and offers the module
@@ -71,17 +71,21 @@ func TestANewUserCanInstallAndRunTheReadme(t *testing.T) {
 	server := must(testserver.Start(t.Context(), testserver.Spec{}))
 	defer server.Stop()
 	// With -trimpath, builds are cached although the directories are new.
-	common := []string{"GOMODCACHE=" + t.TempDir(), "GOFLAGS=-modcacherw -mod=mod -trimpath", "GOSUMDB=off", "GOWORK=off", "CGO_ENABLED=0"}
+	common := []string{"GOMODCACHE=" + t.TempDir(), "GOFLAGS=-modcacherw -trimpath", "GOSUMDB=off", "GOWORK=off", "CGO_ENABLED=0"}
 
 	for version, source := range publish(t) {
 		env := slices.Concat(source, common)
 		for client, other := range map[string]string{"go-redis": "rueidis", "rueidis": "go-redis"} {
-			dir := t.TempDir()
-			write(t, filepath.Join(dir, "main.go"), readmeProgram(t, client, server.Addrs()[0]))
+			dir, program := t.TempDir(), strings.ReplaceAll(fromTheReadme(t, "go", client), "localhost:6379", server.Addrs()[0])
+			write(t, filepath.Join(dir, "main.go"), []byte(program))
 			run(t, dir, env, "go", "mod", "init", "newcomer")
-			run(t, dir, env, "go", "get", module+"@"+version)
+			install := strings.Fields(fromTheReadme(t, "sh", client))
+			for i := 2; i < len(install); i++ {
+				install[i] += "@" + version
+			}
+			run(t, dir, env, install...)
 			run(t, dir, env, "go", "build", quickly, "-o", "newcomer.exe")
-			if out := run(t, dir, []string{"GODEBUG=fips140=only"}, filepath.Join(dir, "newcomer.exe")); out != "{42 kettle 2500} <nil>\n<nil>\n" {
+			if out := run(t, dir, []string{"GODEBUG=fips140=only"}, filepath.Join(dir, "newcomer.exe")); out != "kettle <nil>\n<nil>\n" {
 				t.Errorf("%s on %s printed %q", version, client, out)
 			}
 
