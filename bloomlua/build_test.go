@@ -103,6 +103,50 @@ func TestOneBuilderAtATimeForAsLongAsItLives(t *testing.T) {
 	})
 }
 
+// beginBuild leaves a build of items waiting in its scan, until finish is called.
+func beginBuild(t *testing.T, f *bloomlua.Filter, items ...string) (finish func() error) {
+	t.Helper()
+	scanning, resume, outcome := make(chan struct{}), make(chan struct{}), make(chan error, 1)
+	go func() {
+		outcome <- f.Build(t.Context(), small, during(func() { close(scanning); <-resume }, items...))
+	}()
+	select {
+	case <-scanning:
+	case err := <-outcome:
+		t.Fatalf("the build did not begin: %v", err)
+	}
+	finish = sync.OnceValue(func() error { close(resume); return <-outcome })
+	t.Cleanup(func() { _ = finish() })
+	return finish
+}
+
+func TestABuilderThatWasReplacedLeavesItsRivalsWorkAlone(t *testing.T) {
+	redistest.Each(t, func(t *testing.T, env *redistest.Env) {
+		f, rival := open(t, env), open(t, env)
+		var finishRival func() error
+		replace := func() {
+			ok(t, env.Admin.Del(t.Context(), key(env, "fnext")).Err())
+			finishRival = beginBuild(t, rival, "row")
+		}
+		for step, build := range map[string]func() error{
+			"upload": func() error { return f.Build(t.Context(), small, during(replace, "late")) },
+			"switch": func() error {
+				return f.WithProgress(func(bloomlua.Progress) { replace() }).Build(t.Context(), small, each("late"))
+			},
+		} {
+			t.Log("replaced before its", step)
+			ok(t, f.Build(t.Context(), small, each("row")))
+			if build() == nil {
+				t.Fatal("the build succeeded")
+			}
+			expect(t, f, bloomlua.Maybe, "row")
+			ok(t, finishRival())
+			expect(t, f, bloomlua.Maybe, "row")
+			expect(t, f, bloomlua.Absent, "late")
+		}
+	})
+}
+
 func TestDropEndsABuild(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, env *redistest.Env) {
 		f := open(t, env)
@@ -134,6 +178,37 @@ func TestEnsureBuildsOnceForAFleetAndAgainOnlyToGrow(t *testing.T) {
 		ok(t, f.Ensure(t.Context(), bloomlua.Size{Capacity: 2000}, items))
 		if before != 1 || builds.Load() != 2 {
 			t.Fatalf("%d builds, then %d", before, builds.Load())
+		}
+	})
+}
+
+func TestEnsureWaitsForABuildUnderWayAndUsesIt(t *testing.T) {
+	redistest.Each(t, func(t *testing.T, env *redistest.Env) {
+		link := env.Link()
+		f := open(t, env, redistest.Via(link))
+		finish := beginBuild(t, open(t, env), "first")
+		outcome := make(chan error, 1)
+		go func() { outcome <- f.Ensure(t.Context(), small, each("second")) }()
+		redistest.Eventually(t, time.Minute, "Ensure to ask again", func() bool {
+			if len(outcome) > 0 {
+				t.Fatalf("Ensure gave %v before the build ended", <-outcome)
+			}
+			return link.Count(":@fnext:") >= 3
+		})
+		ok(t, finish())
+		ok(t, <-outcome)
+		expect(t, f, bloomlua.Maybe, "first")
+		expect(t, f, bloomlua.Absent, "second")
+	})
+}
+
+func TestEnsureReplacesAFilterThatIsNotExactEnough(t *testing.T) {
+	redistest.Each(t, func(t *testing.T, env *redistest.Env) {
+		f := open(t, env)
+		ok(t, f.Build(t.Context(), bloomlua.Size{Capacity: 2 * small.Capacity, FalsePositiveRate: 0.01}, nil))
+		ok(t, f.Ensure(t.Context(), small, nil))
+		if stats, err := f.Stats(t.Context()); stats.Size != small || err != nil {
+			t.Fatalf("got %+v, %v; want %+v", stats.Size, err, small)
 		}
 	})
 }
