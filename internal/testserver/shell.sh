@@ -1,5 +1,9 @@
 # The first thing the supervising shell reads: a scratch directory, and the
-# promise to end its children and remove that directory however it exits.
+# promise to end its children and remove that directory when it exits.
+
+# Only the end of its input ends it. Ctrl-C reaches the whole process group, and
+# a shell that acted on it could do so in the middle of finish.
+trap '' HUP INT PIPE QUIT TERM
 
 scratch=$(mktemp -d "${TMPDIR:-/tmp}/redislua.XXXXXX") && cd "$scratch" || exit
 
@@ -30,4 +34,3 @@ finish() {
 }
 
 trap finish EXIT
-trap exit HUP INT PIPE TERM

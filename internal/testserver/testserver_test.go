@@ -166,6 +166,22 @@ func TestMigrationRedirectsStepByStep(t *testing.T) {
 	wantCLI(t, m.To, "MOVED", "GET", "{k}b")
 }
 
+func TestAnInterruptedShellStillRemovesItsDirectory(t *testing.T) {
+	temp := t.TempDir()
+	t.Setenv("TMPDIR", temp)
+	sh, err := local{dir: temp}.open(t.Context(), nil)
+	check(t, err)
+	pid, err := sh.run("echo $$")
+	if err == nil {
+		err = exec.CommandContext(t.Context(), "sh", "-c", "kill -s INT "+pid).Run()
+	}
+	sh.close()
+	check(t, err)
+	if left, err := os.ReadDir(temp); err != nil || len(left) > 0 {
+		t.Fatalf("files are left: %v, %v", left, err)
+	}
+}
+
 func TestServersEndWithTheirProcess(t *testing.T) {
 	t.Parallel()
 	child := exec.CommandContext(t.Context(), os.Args[0])
