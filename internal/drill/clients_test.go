@@ -9,12 +9,15 @@ import (
 	"github.com/redislua/redislua/internal/testserver"
 )
 
-// steadyCluster does not fail over because the machine is busy.
-var steadyCluster = testserver.Spec{Topology: testserver.Cluster, Replicas: 1, Args: []string{"--cluster-node-timeout", "30000"}}
+// These do not fail over because the machine is busy.
+var (
+	steadyCluster  = testserver.Spec{Topology: testserver.Cluster, Replicas: 1, Steady: true}
+	steadySentinel = testserver.Spec{Topology: testserver.Sentinel, Steady: true}
+)
 
 func TestNoReadGoesToAReplicaOrAClientSideCache(t *testing.T) {
 	t.Parallel()
-	for name, spec := range map[string]testserver.Spec{"standalone": replicated, "sentinel": sentinel, "cluster": steadyCluster} {
+	for name, spec := range map[string]testserver.Spec{"standalone": replicated, "sentinel": steadySentinel, "cluster": steadyCluster} {
 		t.Run(name, func(t *testing.T) {
 			eachOn(t, spec, func(t *testing.T, env *redistest.Env) {
 				// On Sentinel, ReadReplicas makes go-redis use NewFailoverClusterClient.
@@ -40,7 +43,7 @@ func TestNoReadGoesToAReplicaOrAClientSideCache(t *testing.T) {
 // A planned failover breaks no connection, and the old primary goes on answering.
 func TestWritesFollowAPlannedFailover(t *testing.T) {
 	t.Parallel()
-	for name, spec := range map[string]testserver.Spec{"sentinel": sentinel, "cluster": steadyCluster} {
+	for name, spec := range map[string]testserver.Spec{"sentinel": steadySentinel, "cluster": steadyCluster} {
 		t.Run(name, func(t *testing.T) {
 			eachOn(t, spec, func(t *testing.T, env *redistest.Env) {
 				ctx, stalls, servers := t.Context(), watchStalls(t), env.Deployment

@@ -139,7 +139,7 @@ func TestEveryFeatureWorksWhileItsSlotMigrates(t *testing.T) {
 
 func TestAPasswordAndTLS(t *testing.T) {
 	t.Parallel()
-	for name, spec := range map[string]testserver.Spec{"standalone": {}, "sentinel": sentinel, "cluster": cluster} {
+	for name, spec := range map[string]testserver.Spec{"standalone": {}, "sentinel": steadySentinel, "cluster": cluster} {
 		spec.Password, spec.TLS = "open sesame", true
 		t.Run(name, func(t *testing.T) {
 			eachOn(t, spec, func(t *testing.T, env *redistest.Env) {

@@ -34,7 +34,7 @@ func TestEveryOptionConnectsOnEveryTopology(t *testing.T) {
 	for name, topology := range topologies {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			spec := testserver.Spec{Topology: topology, Replicas: 1, Password: "secret", TLS: true}
+			spec := testserver.Spec{Topology: topology, Replicas: 1, Password: "secret", TLS: true, Steady: true}
 			redistest.EachOn(t, spec, func(t *testing.T, env *redistest.Env) {
 				env.OnPrimaries("ACL", "SETUSER", "shop", "on", ">other", "~*", "&*", "+@all")
 				link := env.Link()

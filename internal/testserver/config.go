@@ -6,9 +6,13 @@ import (
 )
 
 // failureDetectionMillis is how long a primary with replicas may stay silent
-// before it is replaced: short enough for quick failovers, and longer than the
-// pauses of a busy two-core machine.
-const failureDetectionMillis = 1500
+// before it is replaced.
+func (s Spec) failureDetectionMillis() int {
+	if s.Steady {
+		return 30_000
+	}
+	return 1500
+}
 
 // config is the text of a configuration file. Settings go in a file rather than
 // in arguments so that a restart keeps what Sentinel has rewritten.
@@ -53,7 +57,7 @@ func (d *Deployment) dataConfig(n *Node) string {
 		c.add("cluster-announce-ip %s", loopback)
 		c.add("cluster-require-full-coverage no")
 		if d.Spec.Replicas > 0 {
-			c.add("cluster-node-timeout %d", failureDetectionMillis)
+			c.add("cluster-node-timeout %d", d.Spec.failureDetectionMillis())
 			c.add("cluster-replica-validity-factor 0")
 			c.add("cluster-allow-replica-migration no")
 		}
@@ -71,8 +75,8 @@ func (d *Deployment) sentinelConfig(n *Node) string {
 	c.add("sentinel myid %s", id(n))
 	c.add("sentinel announce-ip %s", loopback)
 	c.add("sentinel monitor %s %s %d %d", d.MasterName, loopback, d.nodes[0].port, sentinelCount/2+1)
-	c.add("sentinel down-after-milliseconds %s %d", d.MasterName, failureDetectionMillis)
-	c.add("sentinel failover-timeout %s %d", d.MasterName, 2*failureDetectionMillis)
+	c.add("sentinel down-after-milliseconds %s %d", d.MasterName, d.Spec.failureDetectionMillis())
+	c.add("sentinel failover-timeout %s %d", d.MasterName, 2*d.Spec.failureDetectionMillis())
 	if d.Spec.Password != "" {
 		c.add("sentinel auth-pass %s %q", d.MasterName, d.Spec.Password)
 	}

@@ -32,6 +32,9 @@ type Spec struct {
 	Password string
 	// TLS makes every node, sentinels included, speak TLS only.
 	TLS bool
+	// Steady keeps Sentinel and Cluster from taking a busy machine's pause for a
+	// dead primary. Set it unless the test waits for them to replace one.
+	Steady bool
 }
 
 // withDefaults validates s, and fills in what its topology implies.
