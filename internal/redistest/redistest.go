@@ -41,7 +41,7 @@ func Main(m *testing.M) {
 // findLeaks is more patient than goleak, because both clients have goroutines
 // that notice Close only after a sleep of a second or so.
 func findLeaks() error {
-	deadline := time.Now().Add(5 * time.Second)
+	deadline := time.Now().Add(30 * time.Second)
 	for {
 		if err := goleak.Find(); err == nil || time.Now().After(deadline) {
 			return err

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/maintnotifications"
@@ -18,6 +19,9 @@ const (
 	configFile = "server.conf"
 	logFile    = "server.log"
 )
+
+// replyTimeout is long because a Client does not retry.
+const replyTimeout = 20 * time.Second
 
 // Node is one server process, with a port and a data directory that outlive it.
 // Its methods are safe for concurrent use.
@@ -129,6 +133,7 @@ func (n *Node) Client() *redis.Client {
 		PoolSize:                 1,
 		MaxRetries:               -1,
 		DialerRetries:            1,
+		ReadTimeout:              replyTimeout,
 		ContextTimeoutEnabled:    true,
 		DisableIdentity:          true,
 		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
