@@ -54,7 +54,8 @@ func TestAcquireAllInAnyOrderDoesNotDeadlock(t *testing.T) {
 				for range 15 {
 					names := []string{"a", "b", "c", "d"}
 					random.Shuffle(len(names), func(i, j int) { names[i], names[j] = names[j], names[i] })
-					lease, err := p.AcquireAll(ctx, slices.Clip(names[:3]))
+					// A lease that is handed over lasts under a second at first, unless it is fixed.
+					lease, err := p.AcquireAll(ctx, slices.Clip(names[:3]), lock.FixedLease(longTTL))
 					if err == nil {
 						err = lease.Release(ctx)
 					}

@@ -33,7 +33,7 @@ func wantLeft(t *testing.T, holder lock.Party, ttl time.Duration, began time.Tim
 
 func TestRenewalLastsExactlyAsLongAsTheHold(t *testing.T) {
 	each(t, func(t *testing.T, env *redistest.Env) {
-		const ttl = 3 * time.Second
+		const ttl = shortTTL
 		p, key := linked(t, env, ttl), keyOf(env, name)
 		lease := p.take(name)
 		p.link.ResetCounts()

@@ -24,6 +24,7 @@ const (
 	name     = "stock"
 	patience = 20 * time.Second // for anything that must happen
 	longTTL  = 5 * time.Minute  // neither runs out nor is renewed during a test
+	shortTTL = 5 * time.Second  // is renewed during a test, and survives a stall of over 2 s
 )
 
 func TestMain(m *testing.M) {

@@ -80,7 +80,7 @@ func TestAReleaseThatCannotReachRedisSaysSoAndKeepsTrying(t *testing.T) {
 func TestRenewalHandOffAndReleaseWorkAtMaxmemory(t *testing.T) {
 	t.Parallel()
 	redistest.EachAlone(t, func(t *testing.T, env *redistest.Env) {
-		const ttl = 3 * time.Second
+		const ttl = shortTTL
 		p := on(t, env.Runner(), ttl)
 		lease := p.take(name)
 		next := p.queue(name)

@@ -117,7 +117,7 @@ func TestTenThousandHeldLocksRenewInBatches(t *testing.T) {
 
 func TestRenewalsDoNotQueueBehindOtherTraffic(t *testing.T) {
 	each(t, func(t *testing.T, env *redistest.Env) {
-		const ttl = 3 * time.Second
+		const ttl = shortTTL
 		p, gate := gated(t, env, ttl)
 		lease := p.take("{node}held")
 		gate.stop(math.MaxInt64, "{node}bulk")
