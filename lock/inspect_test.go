@@ -10,7 +10,7 @@ import (
 
 func TestInspectShowsHoldersWaitersAndTimeLeft(t *testing.T) {
 	each(t, func(t *testing.T, env *redistest.Env) {
-		p := start(t, env)
+		p := start(t, env, steady)
 		free := p.state(name)
 		equal(t, "parties of a free lock", len(free.Holders)+len(free.Waiters)+free.Waiting, 0)
 		equal(t, "keys", len(env.Keys()), 0)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"flag"
+	"fmt"
 	"log"
 	"log/slog"
 	"slices"
@@ -59,7 +60,9 @@ func on(t *testing.T, runner *redislua.Runner, ttl time.Duration) *process {
 	return &process{Locker: locker, t: t, runner: runner}
 }
 
-func start(t *testing.T, env *redistest.Env) *process { return on(t, env.Runner(), longTTL) }
+func start(t *testing.T, env *redistest.Env, opts ...redistest.Option) *process {
+	return on(t, env.Runner(opts...), longTTL)
+}
 
 func linked(t *testing.T, env *redistest.Env, ttl time.Duration, opts ...redistest.Option) *process {
 	link := env.Link()
@@ -222,6 +225,13 @@ func equal[T comparable](t *testing.T, what string, got, want T) {
 		t.Fatalf("%s: got %v, want %v", what, got, want)
 	}
 }
+
+// A waiter loses its place when its process is silent for a second, as it is
+// when the machine stalls. Tests of the queue's order use the option steady,
+// which changes that one constant of acquire.lua to steadyFor.
+const steadyFor = 4 * time.Second
+
+var steady = redistest.EditSource("acquire", "ALIVE_MS = 1000", fmt.Sprint("ALIVE_MS = ", steadyFor.Milliseconds()))
 
 // A gate is a driver that can keep batches waiting, to force an order of events.
 type gate struct {

@@ -33,7 +33,7 @@ func TestOnlyReadersOrSegmentsRunTogether(t *testing.T) {
 
 func TestAWaitingWriterHoldsBackLaterReaders(t *testing.T) {
 	each(t, func(t *testing.T, env *redistest.Env) {
-		a, b := start(t, env), start(t, env)
+		a, b := start(t, env, steady), start(t, env, steady)
 		first, second := a.take(name, lock.Shared()), b.take(name, lock.Shared())
 		writer := b.queue(name)
 		a.refused(name, lock.Shared())
@@ -97,7 +97,7 @@ func TestALiveReaderDoesNotKeepADeadOnesHold(t *testing.T) {
 
 func TestDowngradeAdmitsReadersAndNoWriter(t *testing.T) {
 	each(t, func(t *testing.T, env *redistest.Env) {
-		a, b := linked(t, env, longTTL), start(t, env)
+		a, b := linked(t, env, longTTL), start(t, env, steady)
 		lease := a.take(name)
 		reader, writer := b.queue(name, lock.Shared()), b.queue(name)
 		drop := a.link.DropReply(keyOf(env, name))
@@ -163,7 +163,7 @@ func TestSegmentsAreASemaphore(t *testing.T) {
 
 func TestAWaiterThatSkipsSegmentsIsPassedButNotStarved(t *testing.T) {
 	each(t, func(t *testing.T, env *redistest.Env) {
-		p := linked(t, env, longTTL)
+		p := linked(t, env, longTTL, steady)
 		p.link.DropMessages(true)
 		one := p.take(name, lock.Segments(3, 0, 2, 2))
 		equal(t, "the only segment not skipped", one.Segment(), 1)

@@ -28,14 +28,14 @@ func serveInOrder(t *testing.T, waiters int, processes ...*process) {
 
 func TestWaitersAreServedInOrderAcrossProcesses(t *testing.T) {
 	each(t, func(t *testing.T, env *redistest.Env) {
-		serveInOrder(t, 12, start(t, env), start(t, env), start(t, env))
+		serveInOrder(t, 12, start(t, env, steady), start(t, env, steady), start(t, env, steady))
 		equal(t, "keys", len(env.Keys()), 0)
 	})
 }
 
 func TestWaitersPollWhenMessagesAreDropped(t *testing.T) {
 	each(t, func(t *testing.T, env *redistest.Env) {
-		a, b := linked(t, env, longTTL), linked(t, env, longTTL)
+		a, b := linked(t, env, longTTL, steady), linked(t, env, longTTL, steady)
 		a.link.DropMessages(true)
 		b.link.DropMessages(true)
 		serveInOrder(t, 5, a, b)
@@ -46,7 +46,7 @@ func TestWaitersPollWithoutPubSubRights(t *testing.T) {
 	each(t, func(t *testing.T, env *redistest.Env) {
 		env.OnPrimaries("ACL", "SETUSER", env.Prefix, "on", ">secret", "~*", "+@all", "resetchannels")
 		mute := redistest.User(env.Prefix, "secret")
-		serveInOrder(t, 8, on(t, env.Runner(mute), longTTL), on(t, env.Runner(mute), longTTL))
+		serveInOrder(t, 8, start(t, env, mute, steady), start(t, env, mute, steady))
 	})
 }
 
@@ -57,7 +57,7 @@ func TestAReleaseWakesOnlyTheNextWaiter(t *testing.T) {
 		_, err := spy.Receive(t.Context())
 		must(t, err)
 
-		a, b := start(t, env), start(t, env)
+		a, b := start(t, env, steady), start(t, env, steady)
 		lease := a.take(name)
 		for _, next := range []*pending{b.queue(name), a.queue(name), b.queue(name), b.queue(name)} {
 			release(t, lease)
@@ -73,7 +73,7 @@ func TestAReleaseWakesOnlyTheNextWaiter(t *testing.T) {
 
 func TestTryAcquireNeitherQueuesNorPassesAWaiter(t *testing.T) {
 	each(t, func(t *testing.T, env *redistest.Env) {
-		a, b := start(t, env), start(t, env)
+		a, b := start(t, env, steady), start(t, env, steady)
 		lease := a.take(name)
 		b.refused(name)
 		equal(t, "waiters", a.state(name).Waiting, 0)
@@ -86,7 +86,7 @@ func TestTryAcquireNeitherQueuesNorPassesAWaiter(t *testing.T) {
 
 func TestAWaiterThatGivesUpLeavesTheQueue(t *testing.T) {
 	each(t, func(t *testing.T, env *redistest.Env) {
-		a, b := start(t, env), start(t, env)
+		a, b := start(t, env, steady), start(t, env, steady)
 		lease := a.take(name)
 		first, middle, last := b.queue(name), b.queue(name), b.queue(name)
 		middle.giveUp()
@@ -150,13 +150,24 @@ func TestAnAcquireThatArrivesAfterItsCallerLeftIsUndone(t *testing.T) {
 
 func TestALongWaitKeepsItsPlace(t *testing.T) {
 	each(t, func(t *testing.T, env *redistest.Env) {
-		a, b := start(t, env), start(t, env)
+		const tick = 100 * time.Millisecond
+		a, b, rival := linked(t, env, longTTL, steady), linked(t, env, longTTL, steady), start(t, env)
 		lease := a.take(name)
 		queue := []*pending{b.queue(name), b.queue(name), a.queue(name), b.queue(name)}
-		for range 25 { // each try would drop waiters that count as dead
-			time.Sleep(100 * time.Millisecond)
-			a.refused(name)
-			equal(t, "waiters", a.state(name).Waiting, len(queue))
+		heard := map[*process]time.Duration{}
+		// This clock counts ticks, and so stands still while the machine stalls.
+		for now := tick; now < steadyFor+5*tick; now += tick {
+			time.Sleep(tick)
+			rival.refused(name) // it would drop waiters that count as dead
+			equal(t, "waiters", rival.state(name).Waiting, len(queue))
+			for _, p := range []*process{a, b} {
+				if p.link.Count(keyOf(env, name)) > 0 {
+					p.link.ResetCounts()
+					heard[p] = now
+				} else if silence := now - heard[p]; silence >= time.Second-2*tick {
+					t.Fatalf("a process with waiters was silent for %v, and counts as dead after a second", silence)
+				}
+			}
 		}
 		for _, next := range queue {
 			release(t, lease)

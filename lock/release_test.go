@@ -81,7 +81,7 @@ func TestRenewalHandOffAndReleaseWorkAtMaxmemory(t *testing.T) {
 	t.Parallel()
 	redistest.EachAlone(t, func(t *testing.T, env *redistest.Env) {
 		const ttl = shortTTL
-		p := on(t, env.Runner(), ttl)
+		p := on(t, env.Runner(steady), ttl)
 		lease := p.take(name)
 		next := p.queue(name)
 		env.OnPrimaries("CONFIG", "SET", "maxmemory-policy", "noeviction")

@@ -65,12 +65,17 @@ func (e *Env) Runner(opts ...Option) *redislua.Runner {
 }
 
 // Driver returns a driver on a new client of the subtest's kind.
-func (e *Env) Driver(opts ...Option) redislua.Driver {
+func (e *Env) Driver(opts ...Option) (d redislua.Driver) {
 	e.t.Helper()
 	if e.Client == Rueidis {
-		return rueidisdriver.New(e.Rueidis(opts...))
+		d = rueidisdriver.New(e.Rueidis(opts...))
+	} else {
+		d = goredisdriver.New(e.GoRedis(opts...))
 	}
-	return goredisdriver.New(e.GoRedis(opts...))
+	for _, edit := range e.settings(opts).edits {
+		d = editingDriver{d, edit}
+	}
+	return d
 }
 
 // Link returns a new healthy link, for use with Via.

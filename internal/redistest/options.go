@@ -18,6 +18,7 @@ type settings struct {
 	readReplicas   bool
 	clientCache    bool
 	runner         []func(*redislua.Options)
+	edits          []scriptEdit
 }
 
 func (e *Env) settings(opts []Option) settings {
