@@ -64,17 +64,24 @@ func inWorlds(t *testing.T, run runEach, fn func(*testing.T, *world)) {
 	})
 }
 
-// process starts a process with a cache of the database.
-func (w *world) process(c config, opts ...redistest.Option) *cache {
-	w.t.Helper()
-	return w.cacheOn(w.Runner(opts...), c)
+// longLeases have the server keep a lease for 10 s, since a stall can outlast the usual 2.
+var longLeases = []redistest.Option{
+	redistest.EditArg("get_or_lock", 1, "10000"),
+	redistest.EditArg("renew_lease", 1, "10000"),
+	redistest.EditArg("begin_write", 2, "10000"),
 }
 
-// linked is process, behind a link of its own.
+// process starts a process with a cache of the database, and longLeases.
+func (w *world) process(c config, opts ...redistest.Option) *cache {
+	w.t.Helper()
+	return w.cacheOn(w.Runner(append(opts, longLeases...)...), c)
+}
+
+// linked starts one behind a link of its own. It can die, so its leases are the usual ones.
 func (w *world) linked(c config, opts ...redistest.Option) (*cache, *faultnet.Link) {
 	w.t.Helper()
 	link := w.Link()
-	return w.process(c, append(opts, redistest.Via(link))...), link
+	return w.cacheOn(w.Runner(append(opts, redistest.Via(link))...), c), link
 }
 
 // cutOff is a process that cannot reach Redis.

@@ -43,7 +43,7 @@ func (w *world) loadsAtMost(limit int64) error {
 
 func TestALeaseIsRenewedWhileTheLoaderRuns(t *testing.T) {
 	each(t, func(t *testing.T, w *world) {
-		a, b := w.process(config{}), w.process(config{})
+		a, b := w.cacheOn(w.Runner(), config{}), w.process(config{})
 		undisturbed(t, func() error {
 			must(t, a.Invalidate(w.ctx, "k"))
 			w.loads.Store(0)
