@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strings"
 )
 
 const (
@@ -40,3 +41,10 @@ func chosenFlavour() (flavour, error) {
 
 func (f flavour) server() string { return f.product + "-server" }
 func (f flavour) cli() string    { return f.product + "-cli" }
+
+// versionIn picks the number out of what a server prints for --version.
+func versionIn(banner string) string {
+	_, rest, _ := strings.Cut(banner, " v=")
+	version, _, _ := strings.Cut(rest, " ")
+	return version
+}

@@ -41,13 +41,6 @@ func installed(ctx context.Context, f flavour) (dir string, ok bool) {
 	return filepath.Dir(path), os.Getenv(flavourEnv) == "" || strings.HasPrefix(versionIn(string(out)), f.version)
 }
 
-// versionIn picks the number out of what a server prints for --version.
-func versionIn(banner string) string {
-	_, rest, _ := strings.Cut(banner, " v=")
-	version, _, _ := strings.Cut(rest, " ")
-	return version
-}
-
 func (l local) String() string    { return "local processes from " + l.dir }
 func (local) bindAddress() string { return loopback }
 
