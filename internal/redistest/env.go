@@ -28,6 +28,10 @@ const (
 // fails no test that is about something else.
 const runnerTimeout = 5 * time.Second
 
+func runnerOptions(prefix string) redislua.Options {
+	return redislua.Options{Prefix: prefix, Timeout: runnerTimeout, Logger: slog.New(slog.DiscardHandler)}
+}
+
 // Env is one subtest's view of a deployment. Whatever its methods return is
 // closed when the subtest ends, and any error fails the subtest.
 type Env struct {
@@ -54,7 +58,7 @@ func newEnv(t *testing.T, client string, d *testserver.Deployment) *Env {
 // of its own. It logs nothing, and its Timeout is 5 s.
 func (e *Env) Runner(opts ...Option) *redislua.Runner {
 	e.t.Helper()
-	options := redislua.Options{Prefix: e.Prefix, Timeout: runnerTimeout, Logger: slog.New(slog.DiscardHandler)}
+	options := runnerOptions(e.Prefix)
 	for _, edit := range e.settings(opts).runner {
 		edit(&options)
 	}

@@ -2,7 +2,6 @@ package redistest
 
 import (
 	"fmt"
-	"log/slog"
 
 	"github.com/redis/go-redis/v9"
 
@@ -19,11 +18,7 @@ func ExampleRunner() (*redislua.Runner, func()) {
 		panic(err)
 	}
 	client := redis.NewUniversalClient(&redis.UniversalOptions{Addrs: d.Addrs()})
-	r, err := redislua.New(goredisdriver.New(client), redislua.Options{
-		Prefix:  fmt.Sprintf("example%06d", envs.Add(1)),
-		Timeout: runnerTimeout,
-		Logger:  slog.New(slog.DiscardHandler),
-	})
+	r, err := redislua.New(goredisdriver.New(client), runnerOptions(fmt.Sprintf("example%06d", envs.Add(1))))
 	if err != nil {
 		panic(err)
 	}
