@@ -64,11 +64,13 @@ func inWorlds(t *testing.T, run runEach, fn func(*testing.T, *world)) {
 	})
 }
 
-// longLeases have the server keep a lease for 10 s, since a stall can outlast the usual 2.
+const longLease = "10000" // milliseconds
+
+// longLeases have the server keep a lease that long, since a stall can outlast the usual 2 s.
 var longLeases = []redistest.Option{
-	redistest.EditArg("get_or_lock", 1, "10000"),
-	redistest.EditArg("renew_lease", 1, "10000"),
-	redistest.EditArg("begin_write", 2, "10000"),
+	redistest.EditArg("get_or_lock", 1, longLease),
+	redistest.EditArg("renew_lease", 1, longLease),
+	redistest.EditArg("begin_write", 2, longLease),
 }
 
 // process starts a process with a cache of the database, and longLeases.

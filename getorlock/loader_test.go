@@ -5,6 +5,7 @@ import (
 	"errors"
 	"runtime"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -17,8 +18,13 @@ import (
 func TestAFailingLoaderRunsAtMostThreeTimesForFourHundredCallers(t *testing.T) {
 	each(t, func(t *testing.T, w *world) {
 		fleet, links := make([]*cache, 8), make([]*faultnet.Link, 8)
+		var loading [8]atomic.Bool
 		for i := range fleet {
-			fleet[i], links[i] = w.linked(config{})
+			fleet[i], links[i] = w.linked(config{Load: func(ctx context.Context, key string) (string, error) {
+				loading[i].Store(true)
+				defer loading[i].Store(false)
+				return w.load(ctx, key)
+			}}, longLeases...)
 		}
 		w.failing.Store(true)
 		undisturbed(t, func() error {
@@ -26,9 +32,9 @@ func TestAFailingLoaderRunsAtMostThreeTimesForFourHundredCallers(t *testing.T) {
 			w.loads.Store(0)
 			held := w.holdLoad()
 			calls := w.crowd(50, fleet...)
-			for _, link := range links {
+			for i, link := range links {
 				link.ResetCounts()
-				until(t, "the process to poll or renew", func() bool { return link.Count(w.claimRequest()) > 0 })
+				until(t, "the process to load or poll", func() bool { return loading[i].Load() || link.Count(w.entry("k")+" "+longLease+" ") > 0 })
 			}
 			held.open()
 			for _, c := range calls {
