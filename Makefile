@@ -3,7 +3,7 @@ FEATURES := ./lock/... ./getorlock/... ./bloomlua/...
 SERVERS  := redis7.0 redis8 valkey8
 FUZZTIME ?= 10s
 
-GO_TEST := go test -race -count=1
+GO_TEST := go test -race -count=1 -timeout 30m
 # go test hides what passing packages print, so this is what names the backend.
 PREPARE := go run -race ./internal/testserver/prepare
 
@@ -20,6 +20,7 @@ test: race-detector ## Run all tests on real Redis, and the features again on Cl
 	$(GO_TEST) ./...
 	REDISLUA_TOPOLOGY=cluster $(GO_TEST) $(FEATURES)
 	cd examples && $(GO_TEST) ./...
+	cd bench && $(GO_TEST) ./...
 
 test-servers: race-detector ## Run the root module's tests on Redis 7.0, Redis 8 and Valkey 8
 	for server in $(SERVERS); do \

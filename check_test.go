@@ -192,14 +192,7 @@ func TestCheckNamesWhatTellsWhetherAPrimaryIsCutOff(t *testing.T) {
 		testserver.Sentinel: {"-pubsub", "resetchannels &test*"},
 		testserver.Cluster:  {"-cluster|nodes"},
 	} {
-		spec := testserver.Spec{Topology: topology, Replicas: 1}
-		if topology == testserver.Cluster {
-			spec.Args = []string{"--cluster-node-timeout", "60000"}
-		}
-		redistest.EachOn(t, spec, func(t *testing.T, env *redistest.Env) {
-			for _, s := range env.Deployment.Sentinels() {
-				must(s.Do(t.Context(), "SENTINEL", "SET", env.Deployment.MasterName, "down-after-milliseconds", "60000").Result())
-			}
+		redistest.EachOn(t, testserver.Spec{Topology: topology, Replicas: 1, Steady: true}, func(t *testing.T, env *redistest.Env) {
 			for _, rule := range append(rules, "") {
 				found := fmt.Sprint(must(restricted(t, env, strings.Fields("+role "+rule)...).Check(t.Context())))
 				if strings.Contains(found, "is cut off") != (rule != "") {

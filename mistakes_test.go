@@ -62,7 +62,7 @@ func TestAPlainClientOnAClusterIsToldSo(t *testing.T) {
 
 func TestAPlainClientOnASentinelIsToldSo(t *testing.T) {
 	t.Parallel()
-	redistest.EachOn(t, testserver.Spec{Topology: testserver.Sentinel}, func(t *testing.T, env *redistest.Env) {
+	redistest.EachOn(t, testserver.Spec{Topology: testserver.Sentinel, Steady: true}, func(t *testing.T, env *redistest.Env) {
 		expectFindings(t, plainRunner(t, env, env.Deployment.Sentinels()[0].Addr), "is a sentinel")
 	})
 }

@@ -16,13 +16,10 @@ func TestAPrimaryThatIsCutOffAcknowledgesNothingUntilItIsInTouch(t *testing.T) {
 	// The Runner waits for any replica for 4 s, and looks once a second.
 	const pastTheGrace = 6 * time.Second
 	t.Parallel()
-	for name, spec := range map[string]testserver.Spec{"sentinel": sentinel, "cluster": steadyCluster} {
+	for name, spec := range map[string]testserver.Spec{"sentinel": steadySentinel, "cluster": steadyCluster} {
 		t.Run(name, func(t *testing.T) {
 			eachOn(t, spec, func(t *testing.T, env *redistest.Env) {
 				ctx, servers := t.Context(), env.Deployment
-				for _, s := range servers.Sentinels() { // they must not blame their own pause on the primary
-					check(t, s.Do(ctx, "SENTINEL", "SET", servers.MasterName, "down-after-milliseconds", "600000").Err())
-				}
 				a := newApp(t, env, defaultTimeout)
 				add, primary := a.writes(1)["Add"], a.primaryOf(a.names.Filter("ids")[0])
 				succeed(t, "Add", add)
