@@ -121,9 +121,9 @@ func TestOneKeysErrorDoesNotFailTheCallsMergedWithIt(t *testing.T) {
 
 		var calls []engine.Call
 		for _, key := range []string{"before", "list", "after"} {
-			calls = append(calls, engine.Call{Request: engine.Request{Script: script, Key: key}})
+			calls = append(calls, engine.Call{Request: engine.Request{Script: &script, Key: key}})
 		}
-		core.Of((*core.Handle)(r)).Do(t.Context(), calls)
+		core.Of(r).Do(t.Context(), calls)
 		if link.Count("before list after") == 0 {
 			t.Fatal("the calls were not merged")
 		}
