@@ -54,6 +54,10 @@ var contracts = map[string][]string{
 		`invalidate e , wake evict 60000 => [1 1]`,
 		`get_or_lock e , 60000 process1 0 -1 token--7 => [5 0]`,
 	},
+	"a value brings room for its header": {
+		`set e , wake evict 0 0 99999999999999 V+ 60000 token--1 0 ` + strings.Repeat("=", 32) + `large => [1 1]`,
+		`get_or_lock e , 60000 process1 0 -1 token--2 => [1 "*token--1large"]`,
+	},
 	"writers take turns": {
 		`begin_write e , evict 60000 token--1 => [2 1]`,
 		`begin_write e , evict 60000 token--2 => [3 1]`,

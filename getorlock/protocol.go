@@ -86,6 +86,16 @@ func (r record) millis() string {
 	return decimal(r.ttl.Milliseconds())
 }
 
+// arguments returns the kind and the value as the scripts take them. Lua hashes
+// every string that it makes, so a large value brings room for its header.
+func (r record) arguments() (kind, value string) {
+	const large = 2 << 10
+	if len(r.payload) < large {
+		return string([]byte{r.kind}), r.payload
+	}
+	return string([]byte{r.kind, '+'}), string(make([]byte, headerBytes)) + r.payload
+}
+
 func decimal(n int64) string { return strconv.FormatInt(n, 10) }
 
 // call returns a request for one key, whose last `own` arguments are not shared with other keys.
@@ -111,8 +121,9 @@ func (p *protocol) beginWrite(key, token string) engine.Request {
 }
 
 func (p *protocol) set(key, token string, r record, notAfter int64, again string) engine.Request {
+	kind, value := r.arguments()
 	request := call(setScript, key, 3, p.wake, p.evict, p.stale, again, decimal(notAfter),
-		string([]byte{r.kind}), r.millis(), token, decimal(r.cut), r.payload)
+		kind, r.millis(), token, decimal(r.cut), value)
 	request.Confirm, request.Once = true, again == "0"
 	return request
 }
@@ -151,7 +162,8 @@ func (l *lease) Renewal(time.Duration) engine.Request {
 
 func (l *lease) fill(r record) engine.Request {
 	p := l.protocol
-	return confirmed(call(fillScript, l.entry, 3, p.wake, p.stale, string([]byte{r.kind}), r.millis(), l.token, decimal(r.cut), r.payload), l.write)
+	kind, value := r.arguments()
+	return confirmed(call(fillScript, l.entry, 3, p.wake, p.stale, kind, r.millis(), l.token, decimal(r.cut), value), l.write)
 }
 
 // abandon ends the lease. A failure counts towards ending the others' wait.

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 
@@ -34,6 +35,26 @@ func TestAnyKeyAndValueRoundTrip(t *testing.T) {
 			must(t, err)
 			if !maps.EqualFunc(got, want, func(a []byte, b string) bool { return string(a) == b }) {
 				t.Fatalf("seed %d: got %q, want %q", seed, got, want)
+			}
+		}
+	})
+}
+
+func TestALargeValueIsStoredWholeBehindItsHeader(t *testing.T) {
+	each(t, func(t *testing.T, w *world) {
+		writer, reader := w.process(config{}), w.process(config{TicketsOnly: true})
+		for _, size := range []int{2<<10 - 1, 2 << 10, 1 << 20} {
+			value := strings.Repeat("0123456789", size)[:size]
+			w.commit("k", value)
+			for _, store := range []func() error{
+				func() error { _, err := writer.Get(w.ctx, "k"); return err },
+				func() error { return writer.Set(w.ctx, "k", value, getorlock.WithTTL(time.Hour)) },
+				func() error { _, err := writer.Update(w.ctx, "k", w.writes(value)); return err },
+			} {
+				must(t, errors.Join(writer.Invalidate(w.ctx, "k"), store()))
+				w.gets(reader, "k", value)
+				equal(t, "the entry's length", len(w.stored("k")), 32+size)
+				between(t, "its TTL", w.ttl("k"), time.Minute, time.Hour)
 			}
 		}
 	})

@@ -2,7 +2,8 @@
 --
 -- KEYS   entries
 -- ARGV   wake channel, stale (ms to keep a value past its TTL),
---        kind   V a value, T a value whose TTL does not slide, N not found
+--        kind   V a value, T a value whose TTL does not slide, N not found; with a + after
+--               V or T, each value begins with 32 bytes of room for the header, which spares Lua a copy
 --        ttl    ms, or 0 for ever
 --        then for each key:
 --        token  of the lease
@@ -34,11 +35,14 @@ end
 local function store(key, token, kind, ttl, cut, stale, value)
   local life = jittered(ttl, cut)
   local header = struct.pack(HEADER, MAGIC, VERSION, kind, now, ttl > 0 and now + life or NEVER, FREE, 0, 0, token)
+  local roomy = #kind == 2
+  if not roomy then value = header .. value end
   if ttl == 0 then
-    redis.call('SET', key, header .. value)
+    redis.call('SET', key, value)
   else
-    redis.call('SET', key, header .. value, 'PX', string.format('%d', kind == NOT_FOUND and life or life + stale))
+    redis.call('SET', key, value, 'PX', string.format('%d', kind == NOT_FOUND and life or life + stale))
   end
+  if roomy then redis.call('SETRANGE', key, '0', header) end
 end
 -- end of shared
 

@@ -104,11 +104,14 @@ end
 local function store(key, token, kind, ttl, cut, stale, value)
   local life = jittered(ttl, cut)
   local header = struct.pack(HEADER, MAGIC, VERSION, kind, now, ttl > 0 and now + life or NEVER, FREE, 0, 0, token)
+  local roomy = #kind == 2
+  if not roomy then value = header .. value end
   if ttl == 0 then
-    redis.call('SET', key, header .. value)
+    redis.call('SET', key, value)
   else
-    redis.call('SET', key, header .. value, 'PX', string.format('%d', kind == NOT_FOUND and life or life + stale))
+    redis.call('SET', key, value, 'PX', string.format('%d', kind == NOT_FOUND and life or life + stale))
   end
+  if roomy then redis.call('SETRANGE', key, '0', header) end
 end
 
 -- Reports whether the entry was stored under this token, as after a lost reply.
