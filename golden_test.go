@@ -118,8 +118,9 @@ func TestAVersion1ReservationOpens(t *testing.T) {
 		if err := filter.Build(t.Context(), bloomlua.Size{Capacity: 100}, nil); err != nil {
 			t.Fatal(err)
 		}
-		if got := fmt.Sprint(must(filter.CheckMany(t.Context(), []string{"reserved-456", "other"}))); got != "[maybe absent]" {
-			t.Errorf("got %s", got)
+		got := must(filter.CheckMany(t.Context(), []string{"reserved-456", "other"}))
+		if !slices.Equal(got, []bloomlua.Answer{bloomlua.Maybe, bloomlua.Absent}) {
+			t.Errorf("got %v", got)
 		}
 	})
 }
