@@ -86,15 +86,13 @@ func (e *examination) ask(ctx context.Context, command ...string) (Reply, Server
 	return Reply{result.Reply}, refusal
 }
 
-func forbids(refusal ServerError) bool { return strings.HasPrefix(string(refusal), "NOPERM") }
-
 // trials has every command that the toolkit uses, with arguments that make it do nothing.
 // K stands for a key that does not exist.
 var trials = []string{
 	"EVALSHA 0 0", "EVAL return 0", "TIME", "INFO server", "WAIT 0 0", "SCAN 0 COUNT 1",
 	"GET K", "MGET K", "SET K v XX", "GETRANGE K 0 0", "SETRANGE K -1 v", "STRLEN K",
 	"DEL K", "UNLINK K", "EXISTS K", "RENAME K K", "PTTL K", "PEXPIRE K 1", "PERSIST K",
-	"HGET K f", "HMGET K f", "HSET K f v f", "HSETNX K f v", "HDEL K f", "HSCAN K 0",
+	"HGET K f", "HMGET K f", "HSET K f v f", "HSETNX K f v", "HDEL K f", "HGETALL K",
 	"SETBIT K -1 0", "BITCOUNT K", "BITOP OR K K",
 }
 
@@ -113,12 +111,12 @@ func (e *examination) commands(ctx context.Context) {
 		}
 		if _, refusal := e.ask(ctx, command...); e.err != nil {
 			return
-		} else if forbids(refusal) {
+		} else if engine.Forbidden(refusal) {
 			missing = append(missing, "+"+strings.ToLower(command[0]))
 		}
 	}
 	if e.core.Cluster {
-		if _, refusal := e.ask(ctx, "ASKING"); forbids(refusal) {
+		if _, refusal := e.ask(ctx, "ASKING"); engine.Forbidden(refusal) {
 			missing = append(missing, "+asking")
 		}
 	}
@@ -133,7 +131,7 @@ func (e *examination) channels(ctx context.Context) {
 	forbidden := false
 	for _, channel := range channels {
 		_, refusal := e.ask(ctx, "PUBLISH", channel, "#check")
-		forbidden = forbidden || forbids(refusal)
+		forbidden = forbidden || engine.Forbidden(refusal)
 	}
 	if forbidden || e.forbidsListening(ctx, channels) {
 		e.found("the ACL forbids pub/sub, so waiters poll and local tiers stay off",
@@ -149,8 +147,7 @@ func (e *examination) forbidsListening(ctx context.Context, channels []string) b
 	e.core.Tasks.Go(func() { ended <- e.core.Driver.Subscribe(trial, e.node.Addr(), channels, done, func(_, _ string) {}) })
 	select {
 	case err := <-ended:
-		refusal, _ := errors.AsType[ServerError](err)
-		return forbids(refusal)
+		return engine.Forbidden(err)
 	case <-trial.Done():
 		return false
 	}
@@ -159,17 +156,17 @@ func (e *examination) forbidsListening(ctx context.Context, channels []string) b
 func (e *examination) replicas(ctx context.Context, info string) {
 	const blind = "the ACL hides whether a primary that loses a replica is cut off, so a failover can lose its writes"
 	switch {
-	case engine.OnlineReplicas(info) == 0 || e.core.Replicas > 0:
+	case len(engine.OnlineReplicas(info)) == 0 || e.core.Replicas > 0:
 	case e.core.Replicas < 0:
 		e.found("the primary has replicas and Options.NoReplicaWait is set, so a failover can lose a lock or an invalidation",
 			"unset Options.NoReplicaWait")
 	case engine.InfoField(info, "cluster_enabled") == "1":
-		if _, refusal := e.ask(ctx, "CLUSTER", "NODES"); forbids(refusal) {
+		if _, refusal := e.ask(ctx, "CLUSTER", "NODES"); engine.Forbidden(refusal) {
 			e.found(blind, "grant +cluster|nodes, or set Options.Replicas")
 		}
 	default:
 		sentinels, refusal := e.ask(ctx, engine.CountSentinels...)
-		if forbids(refusal) || sentinels.value.At(1).Int > 0 && e.forbidsListening(ctx, engine.SentinelChannels) {
+		if engine.Forbidden(refusal) || sentinels.value.At(1).Int > 0 && e.forbidsListening(ctx, engine.SentinelChannels) {
 			e.found(blind, "grant +pubsub|numsub +subscribe and &__sentinel__:*, or set Options.Replicas")
 		}
 	}

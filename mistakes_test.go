@@ -8,13 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-	"github.com/redis/rueidis"
-
 	"github.com/redislua/redislua"
 	"github.com/redislua/redislua/bloomlua"
-	"github.com/redislua/redislua/driver/goredisdriver"
-	"github.com/redislua/redislua/driver/rueidisdriver"
 	"github.com/redislua/redislua/internal/redistest"
 	"github.com/redislua/redislua/internal/testserver"
 	"github.com/redislua/redislua/internal/wire"
@@ -28,28 +23,10 @@ func says(t *testing.T, err error, want string) {
 	}
 }
 
-func runnerOn(t *testing.T, d redislua.Driver, timeout time.Duration) *redislua.Runner {
-	r := must(redislua.New(d, redislua.Options{Timeout: timeout}))
-	t.Cleanup(func() { _ = r.Close() })
-	return r
-}
-
-// plainRunner takes the server at addr for a single Redis.
-func plainRunner(t *testing.T, env *redistest.Env, addr string) *redislua.Runner {
-	if env.Client == redistest.Rueidis {
-		client := must(rueidis.NewClient(rueidis.ClientOption{InitAddress: []string{addr}, ForceSingleClient: true, DisableCache: true}))
-		t.Cleanup(client.Close)
-		return runnerOn(t, rueidisdriver.New(client), time.Minute)
-	}
-	client := redis.NewClient(&redis.Options{Addr: addr})
-	t.Cleanup(func() { _ = client.Close() })
-	return runnerOn(t, goredisdriver.New(client), time.Minute)
-}
-
 func TestAPlainClientOnAClusterIsToldSo(t *testing.T) {
 	t.Parallel()
 	redistest.EachOn(t, testserver.Spec{Topology: testserver.Cluster}, func(t *testing.T, env *redistest.Env) {
-		r := plainRunner(t, env, env.Deployment.Nodes()[0].Addr)
+		r := env.Runner(redistest.Only(env.Deployment.Nodes()[0]))
 		expectFindings(t, r, "use a Cluster client")
 		locker := must(lock.New(r, lock.Config{}))
 		var err error
@@ -63,7 +40,7 @@ func TestAPlainClientOnAClusterIsToldSo(t *testing.T) {
 func TestAPlainClientOnASentinelIsToldSo(t *testing.T) {
 	t.Parallel()
 	redistest.EachOn(t, testserver.Spec{Topology: testserver.Sentinel, Steady: true}, func(t *testing.T, env *redistest.Env) {
-		expectFindings(t, plainRunner(t, env, env.Deployment.Sentinels()[0].Addr), "is a sentinel")
+		expectFindings(t, env.Runner(redistest.Only(env.Deployment.Sentinels()[0])), "is a sentinel")
 	})
 }
 
@@ -89,7 +66,8 @@ func TestARefusedConnectionIsNamedEvenIfTheClientIsSlowToReportIt(t *testing.T) 
 		d := env.Driver(redistest.Via(link))
 		link.Refuse()
 		send(d, "", "k", time.Minute, "PING") // uses up a connection that the client had made
-		r := runnerOn(t, slowToFail{d, 5 * time.Second}, 10*time.Second)
+		r := must(redislua.New(slowToFail{d, 5 * time.Second}, redislua.Options{Timeout: 10 * time.Second}))
+		defer r.Close()
 		_, err := r.Run(t.Context(), redislua.NewScript("any", "return 1"), nil)
 		if says(t, err, "refused"); !errors.Is(err, redislua.ErrUnavailable) {
 			t.Errorf("got %v; want ErrUnavailable", err)

@@ -10,11 +10,12 @@ import (
 	"github.com/redislua/redislua/internal/testserver"
 )
 
+// The Runner waits for any replica for 4 s, and looks once a second.
+const pastTheGrace = 6 * time.Second
+
 // The primary's side of a partition that resets connections: its replica leaves
 // its list at once, and nobody but the client talks to it.
 func TestAPrimaryThatIsCutOffAcknowledgesNothingUntilItIsInTouch(t *testing.T) {
-	// The Runner waits for any replica for 4 s, and looks once a second.
-	const pastTheGrace = 6 * time.Second
 	t.Parallel()
 	for name, spec := range map[string]testserver.Spec{"sentinel": steadySentinel, "cluster": steadyCluster} {
 		t.Run(name, func(t *testing.T) {
@@ -48,4 +49,21 @@ func TestAPrimaryThatIsCutOffAcknowledgesNothingUntilItIsInTouch(t *testing.T) {
 			})
 		})
 	}
+}
+
+// Sentinels go on greeting a primary that they have replaced. A plain client stands for one that has missed the switch.
+func TestADeposedPrimaryAcknowledgesNothingAlthoughSentinelsGreetIt(t *testing.T) {
+	eachOn(t, steadySentinel, func(t *testing.T, env *redistest.Env) {
+		ctx, servers := t.Context(), env.Deployment
+		old, heir := servers.Nodes()[0], servers.Nodes()[1]
+		add := newApp(t, env, defaultTimeout, redistest.Only(old)).writes(1)["Add"]
+		succeed(t, "Add", add)
+
+		// It must not be demoted, which would end the test's subject.
+		check(t, old.Do(ctx, "ACL", "SETUSER", "default", "-slaveof", "-replicaof").Err())
+		check(t, servers.HandOver(ctx, heir))
+		for start := time.Now(); time.Since(start) < pastTheGrace; {
+			wantUnavailable(t, "Add on a deposed primary", add())
+		}
+	})
 }

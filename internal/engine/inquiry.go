@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -30,8 +31,8 @@ var CountSentinels = append([]string{"PUBSUB", "NUMSUB"}, SentinelChannels...)
 
 // inquire finds out in the background whether the node is in touch with half of
 // its sentinels or, if it has none, of the Cluster's primaries. The rest are then
-// too few to replace it. If the ACL forbids asking, nobody can tell, and Check says so.
-func (n *node) inquire(sentinels int) {
+// too few to replace it. If the server forbids asking, nobody can tell, and Check says so.
+func (n *node) inquire(r roster) {
 	if !n.inquiring.CompareAndSwap(false, true) {
 		return
 	}
@@ -41,12 +42,12 @@ func (n *node) inquire(sentinels int) {
 		defer cancel()
 		began := mono.Now()
 		var err error
-		if sentinels > 0 {
-			err = n.hearSentinels(ctx, min((sentinels+1)/2, enoughSentinels))
+		if r.sentinels > 0 {
+			err = n.hearSentinels(ctx, min((r.sentinels+1)/2, enoughSentinels), r.awaited)
 		} else {
 			err = n.hearPrimaries(ctx)
 		}
-		if err == nil || !broken(err) && !stopsNode(err.Error()) {
+		if err == nil || Forbidden(err) {
 			n.inTouch.Store(int64(began))
 			_ = n.probe(n.engine.Timeout) // after a failure, the next batch asks
 		}
@@ -55,13 +56,15 @@ func (n *node) inquire(sentinels int) {
 
 var errHeard = errors.New("enough sentinels were heard")
 
-func (n *node) hearSentinels(ctx context.Context, enough int) error {
+// hearSentinels does not count those that have promoted one of the replicas:
+// they greet a deposed primary for 8 s before they demote it.
+func (n *node) hearSentinels(ctx context.Context, enough int, replicas []string) error {
 	ctx, end := context.WithCancelCause(ctx)
 	heard := map[string]bool{}
 	end(n.engine.Driver.Subscribe(ctx, n.addr, SentinelChannels, func() {}, func(_, hello string) {
-		// A greeting begins with the sentinel's host, port and id.
-		if fields := strings.Split(hello, ","); len(fields) > 2 {
-			heard[fields[2]] = true
+		const id, primary = 2, 5 // fields; the primary's are its host and port
+		if fields := strings.Split(hello, ","); len(fields) > primary+1 && !slices.Contains(replicas, fields[primary]+","+fields[primary+1]) {
+			heard[fields[id]] = true
 		}
 		if len(heard) >= enough {
 			end(errHeard)

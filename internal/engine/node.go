@@ -56,7 +56,7 @@ func (n *node) quorum(f *facts) int {
 	if n.engine.Replicas != 0 || f == nil {
 		return max(n.engine.Replicas, 0)
 	}
-	return f.replicas.awaited
+	return len(f.replicas.awaited)
 }
 
 func (n *node) distance() time.Duration { return time.Duration(n.fastest.Load()) }

@@ -17,6 +17,12 @@ func broken(err error) bool {
 	return !refused
 }
 
+// Forbidden reports whether the ACL or the server's configuration has refused a command.
+func Forbidden(err error) bool {
+	refusal, _ := errors.AsType[wire.ServerError](err)
+	return says(string(refusal), "NOPERM", "unknown command", "unknown subcommand")
+}
+
 // stopsNode reports whether an error reply says that the node cannot serve as a primary now.
 func stopsNode(message string) bool {
 	return says(message, "LOADING Redis is", "LOADING Valkey is", "BUSY Redis is", "BUSY Valkey is",

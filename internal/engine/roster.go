@@ -1,7 +1,7 @@
 package engine
 
 import (
-	"strings"
+	"regexp"
 	"time"
 
 	"github.com/redislua/redislua/internal/mono"
@@ -24,22 +24,29 @@ const (
 // in touch with those who would have to agree to that; see inquire.
 type roster struct {
 	online  int
-	awaited int       // more than are online, while some are missing
-	whole   mono.Time // when that many were last online
+	awaited []string  // their addresses; more than are online, while some are missing
+	whole   mono.Time // from when the grace counts
 	missed  mono.Time // when the latest of them was found missing
 
 	sentinels   int
 	sentinelsAt mono.Time // when there were last that many
 }
 
-// OnlineReplicas counts them in a reply to INFO.
-func OnlineReplicas(info string) int { return strings.Count(info, ",state=online") }
+var onlineReplica = regexp.MustCompile(`ip=([^,]*),port=(\d+),state=online`)
+
+// OnlineReplicas returns each one's "host,port" from a reply to INFO.
+func OnlineReplicas(info string) (addrs []string) {
+	for _, match := range onlineReplica.FindAllStringSubmatch(info, -1) {
+		addrs = append(addrs, match[1]+","+match[2])
+	}
+	return addrs
+}
 
 // newRoster reads the replies to INFO replication and to CountSentinels.
 func newRoster(replication string, subscribers wire.Reply, at mono.Time) roster {
 	online := OnlineReplicas(replication)
 	return roster{
-		online: online, awaited: online, whole: at,
+		online: len(online), awaited: online, whole: at,
 		sentinels: int(subscribers.At(1).Int - subscribers.At(3).Int), sentinelsAt: at,
 	}
 }
@@ -47,20 +54,22 @@ func newRoster(replication string, subscribers wire.Reply, at mono.Time) roster 
 // reconcile carries over from the node's last roster what still counts.
 func (n *node) reconcile(old, now roster, standalone bool) roster {
 	at := now.whole
-	if now.online >= old.awaited {
+	if now.online >= len(old.awaited) {
 		if old.sentinels > now.sentinels && at-old.sentinelsAt < sentinelMemory {
 			now.sentinels, now.sentinelsAt = old.sentinels, old.sentinelsAt
 		}
 		return now
 	}
 	if now.online < old.online {
-		old.missed = mono.Now()
+		if old.missed = mono.Now(); old.sentinels > 0 {
+			old.whole = old.missed // it may have been promoted just now, however long this process was idle
+		}
 	}
 	old.online = now.online
 	supervised := old.sentinels > 0 || n.engine.Cluster && !standalone
 	switch {
 	case supervised && mono.Time(n.inTouch.Load()) < old.missed:
-		n.inquire(old.sentinels)
+		n.inquire(old)
 		return old
 	case standalone && at-old.whole < replicaGrace:
 		return old

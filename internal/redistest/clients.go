@@ -16,8 +16,8 @@ import (
 func (e *Env) GoRedis(opts ...Option) redis.UniversalClient {
 	s, d := e.settings(opts), e.Deployment
 	options := &redis.UniversalOptions{
-		Addrs:      d.Addrs(),
-		MasterName: d.MasterName,
+		Addrs:      s.addrs,
+		MasterName: s.masterName,
 		Username:   s.user,
 		Password:   s.password,
 		TLSConfig:  s.tls,
@@ -46,13 +46,15 @@ func (e *Env) Rueidis(opts ...Option) rueidis.Client {
 	e.t.Helper()
 	s, d := e.settings(opts), e.Deployment
 	options := rueidis.ClientOption{
-		InitAddress:  d.Addrs(),
-		Sentinel:     rueidis.SentinelOption{MasterSet: d.MasterName, TLSConfig: s.tls},
+		InitAddress:  s.addrs,
+		Sentinel:     rueidis.SentinelOption{MasterSet: s.masterName, TLSConfig: s.tls},
 		Username:     s.user,
 		Password:     s.password,
 		TLSConfig:    s.tls,
 		AlwaysRESP2:  s.resp2,
-		DisableCache: s.resp2,
+		DisableCache: s.resp2 || s.plain, // a sentinel has no tracking
+
+		ForceSingleClient: s.plain,
 	}
 	if s.link != nil {
 		options.DialCtxFn = func(ctx context.Context, addr string, _ *net.Dialer, _ *tls.Config) (net.Conn, error) {

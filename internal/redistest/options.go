@@ -5,12 +5,16 @@ import (
 
 	"github.com/redislua/redislua"
 	"github.com/redislua/redislua/internal/faultnet"
+	"github.com/redislua/redislua/internal/testserver"
 )
 
 // Option changes a client or a Runner from its defaults.
 type Option func(*settings)
 
 type settings struct {
+	addrs          []string
+	masterName     string
+	plain          bool
 	link           *faultnet.Link
 	tls            *tls.Config
 	user, password string
@@ -22,7 +26,8 @@ type settings struct {
 }
 
 func (e *Env) settings(opts []Option) settings {
-	s := settings{tls: e.Deployment.TLSConfig, password: e.Deployment.Spec.Password}
+	d := e.Deployment
+	s := settings{addrs: d.Addrs(), masterName: d.MasterName, tls: d.TLSConfig, password: d.Spec.Password}
 	for _, opt := range opts {
 		opt(&s)
 	}
@@ -33,6 +38,11 @@ func (e *Env) settings(opts []Option) settings {
 // created, so break the link only afterwards.
 func Via(link *faultnet.Link) Option {
 	return func(s *settings) { s.link, s.tls = link, nil }
+}
+
+// Only makes the client take one node for a single Redis, whatever it is.
+func Only(n *testserver.Node) Option {
+	return func(s *settings) { s.addrs, s.masterName, s.plain = []string{n.Addr}, "", true }
 }
 
 // With edits the Runner's options.
