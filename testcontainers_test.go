@@ -117,12 +117,12 @@ var contracts = map[string][]string{
 		`bloom_check f , apple--- => [0 "missing"]`,
 	},
 	"a builder sees what is reserved": {
-		`bloom_build_reserved r , 0 => [1 "0" ""]`,
+		`bloom_build_reserved r , => [1 ""]`,
 		`bloom_reserve r r , 60000 apple---ticket-1 apple---ticket-2 => [1 1]`,
 		`bloom_reserve r , 60000 apple---ticket-1 => [1]`,
-		`bloom_build_reserved r , 0 => [1 "0" "apple---apple---"]`,
+		`bloom_build_reserved r , => [1 "apple---apple---"]`,
 		`bloom_reserve r , 0 apple---ticket-1 => [1]`,
-		`bloom_build_reserved r , 0 => [1 "0" "apple---"]`,
+		`bloom_build_reserved r , => [1 "apple---"]`,
 	},
 }
 

@@ -3,6 +3,7 @@ package bloomlua
 import (
 	"context"
 	"encoding/binary"
+	"errors"
 	"slices"
 	"time"
 
@@ -43,19 +44,15 @@ func (f *Filter) Reserve(ctx context.Context, item string) (release func(), err 
 // keepReserved adds the reserved items. One that is released before this has seen
 // it is in the database by now, and so the scan must come afterwards.
 func (b *builder) keepReserved(ctx context.Context, m *bitmap) error {
-	for cursor := "0"; ; {
-		reply, err := b.insist(ctx, buildLease, engine.Request{Script: reservedScript, Key: b.reserved, Args: []string{cursor}})
-		if err != nil {
-			return err
-		}
-		if reply.At(0).Int != 1 {
-			return errNewer
-		}
-		for hash := range slices.Chunk([]byte(reply.At(2).Str), hashBytes) {
-			m.addHash(binary.BigEndian.Uint64(hash))
-		}
-		if cursor = reply.At(1).Str; cursor == "0" {
-			return nil
-		}
+	reply, err := b.insist(ctx, buildLease, engine.Request{Script: reservedScript, Key: b.reserved})
+	if err != nil {
+		return err
 	}
+	if reply.At(0).Int != 1 {
+		return errors.New("bloomlua: a newer version of redislua has reserved items; upgrade this process")
+	}
+	for hash := range slices.Chunk([]byte(reply.At(1).Str), hashBytes) {
+		m.addHash(binary.BigEndian.Uint64(hash))
+	}
+	return nil
 }

@@ -29,7 +29,7 @@ func allAre(t *testing.T, f *bloomlua.Filter, want bloomlua.Answer, items ...str
 
 func TestBuildsKeepReservedItemsUntilTheyAreReleased(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, env *redistest.Env) {
-		ctx, f, items := t.Context(), open(t, env), numbers(0, 600) // several pages
+		ctx, f, items := t.Context(), open(t, env), numbers(0, 200)
 		var releases []func()
 		for _, item := range items { // before there is a filter
 			release, err := f.Reserve(ctx, item)

@@ -1,9 +1,8 @@
--- Lists some of a Bloom filter's reserved items, and removes those whose time is up. A builder
--- goes through all of them after bloom_build_begin and before it reads the database.
+-- Lists a Bloom filter's reserved items, and removes those whose time is up. A builder
+-- calls this after bloom_build_begin and before it reads the database.
 --
 -- KEYS   the filter's reservations
--- ARGV   cursor: 0 at first
--- Reply  1, the next cursor ('0' at the end) and the items' hashes; or 0 and 'newer'
+-- Reply  1 and the items' hashes, or 0 and 'newer'
 -- Replay lists them again.
 -- shared: filter (placed by go generate; edit internal/luagen/shared)
 local time = redis.call('TIME')
@@ -13,10 +12,9 @@ local now = time[1] * 1000 + math.floor(time[2] / 1000)
 local RESERVATION = '\1'
 -- end of shared
 
-local cursor, page = unpack(redis.call('HSCAN', KEYS[1], ARGV[1], 'COUNT', '256'))
-local hashes = {}
-for i = 1, #page, 2 do
-  local field, ends = page[i], page[i + 1]
+local all, hashes = redis.call('HGETALL', KEYS[1]), {}
+for i = 1, #all, 2 do
+  local field, ends = all[i], all[i + 1]
   if field:sub(1, 1) ~= RESERVATION then return {0, 'newer'} end
   if tonumber(ends) > now then
     hashes[#hashes + 1] = field:sub(2, 9)
@@ -24,4 +22,4 @@ for i = 1, #page, 2 do
     redis.call('HDEL', KEYS[1], field)
   end
 end
-return {1, cursor, table.concat(hashes)}
+return {1, table.concat(hashes)}
