@@ -72,8 +72,8 @@ func newCoder[V any](codec Codec[V], immutable bool) (coder[V], error) {
 		c.text = true
 	case t.Kind() == reflect.Slice && t.Elem().Kind() == reflect.Uint8:
 	default:
-		audit := jsonAudit{seen: map[reflect.Type]bool{}}
-		if part := audit.lost(t); part != "" {
+		audit := jsonAudit{seen: map[place]bool{}}
+		if part := audit.lost(t, false); part != "" {
 			return c, fmt.Errorf("getorlock: Config.Codec is nil, but JSON would lose %s; "+
 				`change the type, tag the field json:"-", or accept the loss with Codec: getorlock.JSON`, part)
 		}

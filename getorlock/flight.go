@@ -27,7 +27,7 @@ type flight[K comparable, V any] struct {
 	route
 	callers    atomic.Int32
 	waitEnds   atomic.Int64 // a mono.Time: when the first of them has waited for MaxWait
-	gaveUp     bool         // because of that
+	gaveUpAt   mono.Time    // if that is why it failed
 	background bool
 
 	replace, round int64 // arguments of get_or_lock.lua

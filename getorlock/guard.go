@@ -193,7 +193,7 @@ func (p *permit) report(redisKey string, err error) {
 	default:
 		g.failing[redisKey] = true
 		g.refusal.Store(new(fmt.Errorf("%w: its breaker is open after loads of %d keys failed in a row, the last with: %s",
-			ErrOverloaded, breakAfter, err.Error())))
+			ErrOverloaded, breakAfter, fmt.Sprint(err))))
 	}
 	g.mu.Unlock()
 	p.verdict(err)

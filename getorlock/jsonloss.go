@@ -25,22 +25,31 @@ var (
 
 // A jsonAudit finds what would not come back from encoding/json as it went in.
 type jsonAudit struct {
-	seen map[reflect.Type]bool
+	seen map[place]bool
 	// loose says that the type holds interfaces, so that each value needs an audit of its own.
 	loose bool
 }
 
+// A place is a type where it stands. JSON cannot call pointer methods on a value in a map.
+type place struct {
+	reflect.Type
+	inMap bool
+}
+
 // lost names a part of the type that would not survive, or returns "".
-func (a *jsonAudit) lost(t reflect.Type) string {
-	if a.seen[t] {
+func (a *jsonAudit) lost(t reflect.Type, inMap bool) string {
+	if a.seen[place{t, inMap}] {
 		return ""
 	}
-	a.seen[t] = true
-	if implements(t, marshalers...) {
-		if part := eclipsed(t, marshalers...); part != "" || implements(t, unmarshalers...) {
-			return part
-		}
+	a.seen[place{t, inMap}] = true
+	switch {
+	case !implements(t, marshalers...):
+	case !implements(t, unmarshalers...):
 		return fmt.Sprintf("the %v, which has a method to marshal it and none to unmarshal it", t)
+	case inMap && !slices.ContainsFunc(marshalers, t.Implements):
+		return fmt.Sprintf("the %v in a map, since only a pointer to it can be marshalled", t)
+	default:
+		return eclipsed(t, jsonFields, marshalers...)
 	}
 	switch t.Kind() {
 	case reflect.Chan, reflect.Func, reflect.UnsafePointer, reflect.Complex64, reflect.Complex128:
@@ -53,17 +62,17 @@ func (a *jsonAudit) lost(t reflect.Type) string {
 		if kindOfKey(t.Key()) == customKey && !t.Key().Implements(textMarshaler) {
 			return fmt.Sprintf("the keys of %v", t)
 		}
-		return cmp.Or(a.lost(t.Key()), a.lost(t.Elem()))
+		return cmp.Or(a.lost(t.Key(), true), a.lost(t.Elem(), true))
 	case reflect.Pointer, reflect.Slice, reflect.Array:
-		return a.lost(t.Elem())
+		return a.lost(t.Elem(), inMap && t.Kind() == reflect.Array)
 	case reflect.Struct:
-		return cmp.Or(eclipsed(t, unmarshalers...), a.lostField(t, map[string]bool{}, nil))
+		return cmp.Or(eclipsed(t, jsonFields, unmarshalers...), a.lostField(t, inMap, map[string]bool{}, nil))
 	}
 	return ""
 }
 
 // lostField goes through a struct, and through those that it embeds, whose fields share its names.
-func (a *jsonAudit) lostField(t reflect.Type, names map[string]bool, within []reflect.Type) string {
+func (a *jsonAudit) lostField(t reflect.Type, inMap bool, names map[string]bool, within []reflect.Type) string {
 	for field := range jsonFields(t) {
 		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
 		inner, part := pointedTo(field.Type), ""
@@ -72,11 +81,11 @@ func (a *jsonAudit) lostField(t reflect.Type, names map[string]bool, within []re
 		case !field.IsExported() && (!field.Anonymous || field.Type.Kind() != reflect.Struct):
 			part = fmt.Sprintf("the unexported field %s of %v", field.Name, t)
 		case promoted && !slices.Contains(within, inner):
-			part = a.lostField(inner, names, append(within, t))
+			part = a.lostField(inner, inMap && inner == field.Type, names, append(within, t))
 		case promoted || names[name]:
 			part = fmt.Sprintf("the field %s of %v, whose name another field has too", field.Name, t)
 		default:
-			names[name], part = true, a.lost(field.Type)
+			names[name], part = true, a.lost(field.Type, inMap)
 		}
 		if part != "" {
 			return part

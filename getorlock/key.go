@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"hash/maphash"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -72,7 +73,7 @@ func kindOfKey(t reflect.Type) keyKind {
 // its own. A time has one for each zone, and only the user knows if those are one row.
 func spellsItself(t reflect.Type) bool {
 	return t.Kind() != reflect.Pointer && t.Kind() != reflect.Interface && t.Implements(textMarshaler) &&
-		eclipsed(t, textMarshaler) == "" && !t.Implements(reflect.TypeFor[interface{ UTC() time.Time }]())
+		eclipsed(t, reflect.Type.Fields, textMarshaler) == "" && !t.Implements(reflect.TypeFor[interface{ UTC() time.Time }]())
 }
 
 // redisKey validates the key and returns the name of its entry.
@@ -103,15 +104,24 @@ func (s *speller[K]) redisKey(key K) (string, error) {
 	return string(s.prefix) + id, nil
 }
 
-// bySpelling is for a speller with custom keys.
-func bySpelling[K comparable, V any](s *speller[K], values map[K]V) map[string]V {
-	spelled := make(map[string]V, len(values))
-	for key, value := range values {
+// asAsked returns the map under the keys that were asked for, if it has others of the same spelling.
+func asAsked[K comparable, T any](s *speller[K], asked []K, answered map[K]T) map[K]T {
+	if s.kind != customKey || !slices.ContainsFunc(asked, func(key K) bool { _, ok := answered[key]; return !ok }) {
+		return answered
+	}
+	spelled, matched := make(map[string]T, len(answered)), make(map[K]T, len(answered))
+	for key, item := range answered {
 		if id, err := s.custom(key); err == nil {
-			spelled[id] = value
+			spelled[id] = item
 		}
 	}
-	return spelled
+	for _, key := range asked {
+		id, _ := s.custom(key) // it has been spelled before
+		if item, ok := spelled[id]; ok {
+			matched[key] = item
+		}
+	}
+	return matched
 }
 
 // hash is the local tier's name for a key. It does not allocate for strings and integers.

@@ -77,13 +77,21 @@ func (c *Cache[K, V]) load(ctx context.Context, flights []*flight[K, V]) {
 	if l.single() {
 		value, err = c.config.Load(l, flights[0].key)
 	} else {
-		keys := make([]K, len(flights))
-		for i, f := range flights {
-			keys[i] = f.key
-		}
-		values, err = c.config.LoadMany(l, keys)
+		values, err = l.many()
 	}
 	returned = true
+}
+
+func (l *loading[K, V]) many() (map[K]V, error) {
+	c, keys := l.cache, make([]K, len(l.flights))
+	for i, f := range l.flights {
+		keys[i] = f.key
+	}
+	values, err := c.config.LoadMany(l, slices.Clone(keys))
+	if partial, ok := errors.AsType[*BatchError[K]](err); ok && !partial.nested {
+		err = &BatchError[K]{Failed: asAsked(&c.keys, keys, partial.Failed)}
+	}
+	return asAsked(&c.keys, keys, values), err
 }
 
 var (
@@ -116,17 +124,10 @@ func (l *loading[K, V]) distribute(value V, values map[K]V, err error) error {
 	case len(l.flights) > 1:
 		return errWhichRows
 	}
-	var respelled map[string]V
 	for _, f := range l.flights {
 		found := err == nil
 		if !l.single() {
 			value, found = values[f.key]
-		}
-		if !found && l.cache.keys.kind == customKey { // the row may have come under another key of the same spelling
-			if respelled == nil {
-				respelled = bySpelling(&l.cache.keys, values)
-			}
-			value, found = respelled[l.cache.keys.prefix.id(f.redisKey)]
 		}
 		if f.answer.err = failed[f.key]; f.answer.err == nil && !found {
 			f.answer.err = ErrNotFound

@@ -8,7 +8,6 @@ import (
 	"github.com/redislua/redislua"
 	"github.com/redislua/redislua/event"
 	"github.com/redislua/redislua/internal/engine"
-	"github.com/redislua/redislua/internal/mono"
 )
 
 // sift counts the misses, settles those that the filter rules out, and returns the rest.
@@ -67,7 +66,7 @@ func (c *Cache[K, V]) fetch(ctx context.Context, reads []*read[K, V]) {
 			f := flights[i]
 			select {
 			case <-f.done:
-				if f.gaveUp && mono.Now() < waitEnds || !c.accept(ctx, r, f) {
+				if f.gaveUpAt != 0 && f.gaveUpAt < waitEnds || !c.accept(ctx, r, f) {
 					again = append(again, r)
 				}
 			case <-ctx.Done():

@@ -106,7 +106,7 @@ func (c *Cache[K, V]) claim(ctx context.Context, flights []*flight[K, V], waited
 		case f.background || !f.wanted():
 			f.quit()
 		case patience(f) <= 0:
-			f.gaveUp = true
+			f.gaveUpAt = mono.Now()
 			f.fail(fmt.Errorf("%w after %v", ErrBusy, c.config.MaxWait))
 		default:
 			waiting = append(waiting, f)

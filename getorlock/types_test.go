@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"math/big"
 	"reflect"
 	"strings"
 	"testing"
@@ -70,6 +71,8 @@ func TestTypesThatJSONWouldChangeNeedACodec(t *testing.T) {
 		ID2    Wrapped
 		ByID   map[uuid.UUID][]sql.NullTime
 		Next   *sound
+		Big    big.Int
+		Bigs   map[string][]big.Int
 		Loose  any
 	}
 	each(t, func(t *testing.T, w *world) {
@@ -80,6 +83,7 @@ func TestTypesThatJSONWouldChangeNeedACodec(t *testing.T) {
 			"the field B":              refusal[int, *tagged](r),
 			"the field Endless":        refusal[int, Endless](r),
 			"none to unmarshal":        refusal[int, struct{ Price dollars }](r),
+			"the big.Int in a map":     refusal[int, map[string]struct{ N big.Int }](r),
 			"the keys of":              refusal[int, map[float64]int](r),
 			"the error":                refusal[int, struct{ Err error }](r),
 		} {
@@ -118,10 +122,11 @@ func TestWhatAnInterfaceHoldsComesBackAsItWasOrIsNotStored(t *testing.T) {
 func TestLoadManyMayReturnARowUnderAnotherKeyOfTheSameSpelling(t *testing.T) {
 	each(t, func(t *testing.T, w *world) {
 		c := newCache(t, w.Runner(), config{Key: strings.ToLower, LoadMany: func(context.Context, []string) (map[string]string, error) {
-			return map[string]string{"bob": "row"}, nil
+			return map[string]string{"bob": "row"}, &getorlock.BatchError[string]{Failed: map[string]error{"cy": errDatabase}}
 		}})
 		w.gets(c, "Bob", "row")
 		w.getFails(c, "Ann", getorlock.ErrNotFound)
+		w.getFails(c, "Cy", errDatabase)
 	})
 }
 

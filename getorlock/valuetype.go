@@ -2,6 +2,7 @@ package getorlock
 
 import (
 	"fmt"
+	"iter"
 	"reflect"
 	"slices"
 	"time"
@@ -39,17 +40,18 @@ func pointedTo(t reflect.Type) reflect.Type {
 // eclipsed names the fields that are left out if a struct gets one of the interfaces
 // from a field that it embeds, or returns "". Reflection cannot tell whether the
 // struct has overridden the method.
-func eclipsed(t reflect.Type, interfaces ...reflect.Type) string {
+func eclipsed(t reflect.Type, fieldsOf func(reflect.Type) iter.Seq[reflect.StructField], interfaces ...reflect.Type) string {
 	if t.Kind() != reflect.Struct {
 		return ""
 	}
-	for field := range t.Fields() {
+	fields := slices.Collect(fieldsOf(t))
+	for _, field := range fields {
 		switch inner := pointedTo(field.Type); {
 		case !field.Anonymous || inner == t || !implements(inner, interfaces...):
-		case t.NumField() > 1:
+		case len(fields) > 1:
 			return fmt.Sprintf("the fields of %v beside the embedded %s", t, field.Name)
 		default:
-			return eclipsed(inner, interfaces...)
+			return eclipsed(inner, fieldsOf, interfaces...)
 		}
 	}
 	return ""
