@@ -74,7 +74,9 @@ func restricted(t *testing.T, env *redistest.Env, rules ...string) *redislua.Run
 	for _, rule := range append(strings.Fields(acl), rules...) {
 		command = append(command, rule)
 	}
-	env.OnPrimaries(command...)
+	for _, node := range env.Deployment.Nodes() { // a Cluster client may ask a replica for the slots
+		must(node.Do(t.Context(), command...).Result())
+	}
 	return env.Runner(redistest.User(user, "secret"))
 }
 
