@@ -206,7 +206,7 @@ func TestEnsureReplacesAFilterThatIsNotExactEnough(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, env *redistest.Env) {
 		f := open(t, env)
 		ok(t, f.Build(t.Context(), bloomlua.Size{Capacity: 2 * small.Capacity, FalsePositiveRate: 0.01}, nil))
-		ok(t, f.Ensure(t.Context(), small, nil))
+		ok(t, f.Ensure(t.Context(), small, each()))
 		if stats, err := f.Stats(t.Context()); stats.Size != small || err != nil {
 			t.Fatalf("got %+v, %v; want %+v", stats.Size, err, small)
 		}

@@ -37,7 +37,7 @@ func (l *Locker) Inspect(ctx context.Context, name string) (State, error) {
 	}
 	result := l.core.One(ctx, engine.Request{Script: inspectScript, Key: l.core.Keys.Lock(name), Args: []string{"500"}})
 	if result.Err != nil {
-		return State{}, fmt.Errorf("inspect lock %q: %w", name, result.Err)
+		return State{}, fmt.Errorf("inspect %q: %w", name, result.Err)
 	}
 	state := State{Waiting: int(result.Reply.At(1).Int)}
 	for row := range slices.Chunk(result.Reply.Items[2:], 6) {

@@ -68,7 +68,7 @@ func (l *Lease) Owner() string { return l.holds[0].id }
 // it returns redislua.ErrUnavailable, and keeps trying in the background.
 func (l *Lease) Release(ctx context.Context) error {
 	if err := l.release(core.ForCleanUp(ctx)); err != nil {
-		return fmt.Errorf("release lock %q: %w", l.holds[0].name, err)
+		return fmt.Errorf("release %q: %w", l.holds[0].name, err)
 	}
 	return nil
 }
@@ -138,7 +138,7 @@ func (l *Lease) Downgrade(ctx context.Context) (*Lease, error) {
 		}
 		if err != nil {
 			reader.discard(ctx)
-			return nil, fmt.Errorf("downgrade lock %q: %w", h.name, err)
+			return nil, fmt.Errorf("downgrade %q: %w", h.name, err)
 		}
 	}
 	if err := l.Release(ctx); err != nil {

@@ -148,7 +148,7 @@ func (l *Locker) acquire(ctx context.Context, names []string, r *request) (*Leas
 		}
 		if err != nil {
 			lease.discard(ctx)
-			return nil, fmt.Errorf("acquire lock %q: %w", name, err)
+			return nil, fmt.Errorf("acquire %q: %w", name, err)
 		}
 	}
 	return lease, nil
