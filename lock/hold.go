@@ -28,11 +28,12 @@ type hold struct {
 	id        string
 	request   *request
 
-	fence    uint64
-	segment  int
-	remember time.Duration // set by Once after a success
-	watched  watchdog.Lease
-	errand   errand // the final one
+	fence      uint64
+	segment    int
+	handedOver bool          // taken from a message, not from a call
+	remember   time.Duration // set by Once after a success
+	watched    watchdog.Lease
+	errand     errand // the final one
 
 	mu     sync.Mutex
 	leases []*Lease

@@ -13,6 +13,7 @@ import (
 	"github.com/redislua/redislua/internal/core"
 	"github.com/redislua/redislua/internal/engine"
 	"github.com/redislua/redislua/internal/feature"
+	"github.com/redislua/redislua/internal/watchdog"
 )
 
 var (
@@ -136,22 +137,35 @@ func (l *Locker) acquire(ctx context.Context, names []string, r *request) (*Leas
 			return nil, err
 		}
 	}
-	lease := newLease(ctx, r.shared)
 	var expired <-chan time.Time
 	if r.patience > 0 {
 		expired = time.After(r.patience)
 	}
+	for {
+		lease := newLease(ctx, r.shared)
+		err := l.takeAll(ctx, lease, names, r, expired)
+		if err == nil {
+			return lease, nil
+		}
+		lease.discard(ctx)
+		// A hand-over is short at first. If a pause has used it up, the caller can wait for another.
+		if len(names) > 1 || !errors.Is(err, watchdog.ErrExpired) || len(lease.holds) == 0 || !lease.holds[0].handedOver {
+			return nil, err
+		}
+	}
+}
+
+func (l *Locker) takeAll(ctx context.Context, lease *Lease, names []string, r *request, expired <-chan time.Time) error {
 	for i, name := range names {
 		err := l.take(ctx, lease, name, r, expired)
 		if err == nil && i == len(names)-1 {
 			err = lease.lost()
 		}
 		if err != nil {
-			lease.discard(ctx)
-			return nil, fmt.Errorf("acquire %q: %w", name, err)
+			return fmt.Errorf("acquire %q: %w", name, err)
 		}
 	}
-	return lease, nil
+	return nil
 }
 
 // take adds one lock to the lease.

@@ -155,7 +155,7 @@ func (w *waiter) accept(details string) (watchdog.Terms, bool) {
 	if age := mono.Since(from); !ok || w.replicated || r.fixed || r.limited || age < 0 || age > terms.Granted/3 {
 		return terms, false
 	}
-	h.fence, h.segment = fence, segment
+	h.fence, h.segment, h.handedOver = fence, segment, true
 	return terms, true
 }
 
