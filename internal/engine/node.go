@@ -87,27 +87,37 @@ func (n *node) watch() {
 	}
 
 	// Probes overlap, since each may hang on another dead connection of the client's pool.
-	outcomes, running := make(chan error, maxProbes), 0
+	type outcome struct {
+		err      error
+		timedOut bool
+	}
+	outcomes, running, patience := make(chan outcome, maxProbes), 0, max(e.Timeout/2, time.Second)
 	probe := func() {
-		if running < maxProbes && e.tasks.Go(func() { outcomes <- n.probe(max(e.Timeout/2, time.Second)) }) {
+		start := mono.Now()
+		if running < maxProbes && e.tasks.Go(func() { outcomes <- outcome{n.probe(patience), mono.Since(start) >= patience} }) {
 			running++
 		}
 	}
-	start, failures, failure := mono.Now(), 0, errTimeout
+	// Silence is counted in ticks, which stop while this process is paused: that says nothing about the node.
+	silence, refusals, failure := time.Duration(0), 0, errTimeout
 	ticker := time.NewTicker(probeInterval)
 	defer ticker.Stop()
 	e.cluster.refresh()
 	for probe(); ; {
 		select {
-		case failure = <-outcomes:
-			if running--; failure == nil {
+		case o := <-outcomes:
+			if running, failure = running-1, o.err; failure == nil {
 				n.restore()
 				return
 			}
-			if failures++; failures < probesToOpen {
+			if !o.timedOut {
+				refusals++
+			}
+			if refusals < probesToOpen {
 				probe()
 			}
 		case <-ticker.C:
+			silence += probeInterval
 			e.cluster.refresh()
 			probe()
 		case <-n.life.Done():
@@ -116,7 +126,7 @@ func (n *node) watch() {
 			}
 			return
 		}
-		if failures >= probesToOpen || mono.Since(start) >= e.Timeout/2 {
+		if refusals >= probesToOpen || silence >= e.Timeout/2 {
 			n.trip(failure)
 		}
 	}
