@@ -100,7 +100,7 @@ func connect(kind string, addrs []string, masterName string, link *faultnet.Link
 			return link.Dial(ctx, "tcp", addr)
 		}
 	}
-	c, err := rueidis.NewClient(options)
+	c, err := redistest.NewRueidis(options)
 	if err != nil {
 		return nil, nil, err
 	}

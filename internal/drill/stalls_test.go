@@ -75,10 +75,16 @@ func (s *stalls) longest() (longest time.Duration) {
 	return longest
 }
 
-// bound fails the test if the span is longer than limit and the stalls around it.
+// allowance is by how much a time bound is extended. The short form shares its machine,
+// where a thread can lose the processor for as long as the sleeper ever did, unseen by it.
+func (s *stalls) allowance(during span) time.Duration {
+	return s.around(during) + pick(s.longest(), 0)
+}
+
+// bound fails the test if the span is longer than limit and the allowance for stalls.
 func (s *stalls) bound(t *testing.T, what string, took span, limit time.Duration) {
 	t.Helper()
-	if stalled := s.around(took); took.length() > limit+stalled {
+	if stalled := s.allowance(took); took.length() > limit+stalled {
 		t.Errorf("%s took %v; want at most %v, and %v for stalls", what, took.length(), limit, stalled)
 	}
 }

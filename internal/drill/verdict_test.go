@@ -123,7 +123,7 @@ func (e *evidence) judgeHearing(h *hold, s *stalls) {
 	const roundTrip = 250 * time.Millisecond
 	for _, wipe := range e.wipes {
 		deaf := span{wipe.to, h.Valid}
-		if h.Granted.Before(wipe.from) && deaf.length() > max(h.TTL/3, recoveryBound)+roundTrip+s.around(deaf) {
+		if h.Granted.Before(wipe.from) && deaf.length() > max(h.TTL/3, recoveryBound)+roundTrip+s.allowance(deaf) {
 			e.violate(deafHolder, "%+v lasted %v after the wipe", *h, deaf.length())
 		}
 	}
@@ -138,7 +138,7 @@ func (e *evidence) judgeOverruns(s *stalls) (worst time.Duration) {
 		}
 		over := span{c.deadline, c.ended}
 		worst = max(worst, over.length())
-		if stalled := s.around(over); over.length() > overrunBound+stalled {
+		if stalled := s.allowance(over); over.length() > overrunBound+stalled {
 			e.violate(lateReturn, "%s returned %v late, with %v of stalls", c.name, over.length(), stalled)
 		}
 	}

@@ -69,8 +69,15 @@ func (e *Env) Rueidis(opts ...Option) rueidis.Client {
 			}
 		}
 	}
-	client, err := rueidis.NewClient(options)
+	client, err := NewRueidis(options)
 	e.check(err)
 	e.t.Cleanup(client.Close)
 	return client
+}
+
+// NewRueidis is rueidis.NewClient with small buffers. At the default of over 1 MB for each
+// connection, the tests take gigabytes under the race detector, and stall while they get them.
+func NewRueidis(options rueidis.ClientOption) (rueidis.Client, error) {
+	options.ReadBufferEachConn, options.WriteBufferEachConn, options.RingScaleEachConn = 16<<10, 16<<10, 6
+	return rueidis.NewClient(options)
 }
