@@ -1,17 +1,23 @@
 package drill
 
 import (
+	"context"
+	"log/slog"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/redislua/redislua"
 	"github.com/redislua/redislua/internal/redistest"
 	"github.com/redislua/redislua/internal/testserver"
+	"github.com/redislua/redislua/internal/wire"
+	"github.com/redislua/redislua/lock"
 )
 
-// The Runner waits for any replica for 4 s, and looks once a second.
-const pastTheGrace = 6 * time.Second
+// The Runner looks once a second, and would have heard the sentinels within 5 s.
+const pastTheGrace = 7 * time.Second
 
 // The primary's side of a partition that resets connections: its replica leaves
 // its list at once, and nobody but the client talks to it.
@@ -64,6 +70,48 @@ func TestADeposedPrimaryAcknowledgesNothingAlthoughSentinelsGreetIt(t *testing.T
 		check(t, servers.HandOver(ctx, heir))
 		for start := time.Now(); time.Since(start) < pastTheGrace; {
 			wantUnavailable(t, "Add on a deposed primary", add())
+		}
+	})
+}
+
+// A switchable is a client that is told of a new primary.
+type switchable struct {
+	redislua.Driver
+	heir     redislua.Driver
+	switched atomic.Bool
+}
+
+func (s *switchable) Send(ctx context.Context, addr string, commands []wire.Command) {
+	if s.switched.Load() {
+		s.heir.Send(ctx, addr, commands)
+	} else {
+		s.Driver.Send(ctx, addr, commands)
+	}
+}
+
+func TestANewPrimaryWithoutReplicasDoesNotExcuseTheOldOnesWAIT(t *testing.T) {
+	eachOn(t, testserver.Spec{Replicas: 2}, func(t *testing.T, env *redistest.Env) {
+		ctx, link, nodes := t.Context(), env.Link(), env.Deployment.Nodes()
+		old, lagging, heir := nodes[0], nodes[1], nodes[2]
+		check(t, heir.Do(ctx, "REPLICAOF", "NO", "ONE").Err())
+		check(t, lagging.Freeze())
+		client := &switchable{Driver: env.Driver(redistest.Only(old), redistest.Via(link)), heir: env.Driver(redistest.Only(heir))}
+		runner := must(redislua.New(client, redislua.Options{Timeout: 5 * time.Second, Logger: slog.New(slog.DiscardHandler)}))
+		defer runner.Close()
+
+		acquired := make(chan error, 1)
+		go func() {
+			_, err := must(lock.New(runner, lock.Config{TTL: time.Hour})).TryAcquire(ctx, "door")
+			acquired <- err
+		}()
+		redistest.Eventually(t, patience, "a WAIT", func() bool { return link.Count("wait ") > 0 || len(acquired) > 0 })
+		client.switched.Store(true)
+		redistest.Eventually(t, patience, "the acquire to end", func() bool {
+			_ = ping(ctx, runner) // so that it learns about the new primary
+			return len(acquired) > 0
+		})
+		if <-acquired == nil && !must(heir.Do(ctx, "EXISTS", names.Lock("door")).Bool()) {
+			t.Error("a lock was granted that only the old primary has")
 		}
 	})
 }

@@ -27,8 +27,9 @@ type batch struct {
 	commands []wire.Command
 	args     []string // backs the commands' arguments
 
-	probes int // how many of the first commands ask the node about itself
-	wanted int // the replicas that the final WAIT asks for, if there is one
+	probes int    // how many of the first commands ask the node about itself
+	wanted int    // the replicas that the final WAIT asks for, if there is one
+	known  *facts // when it left
 	sent   mono.Time
 }
 
@@ -44,6 +45,7 @@ type part struct {
 func (b *batch) send() (calls, bytes int) {
 	e := b.node.engine
 	facts := b.node.facts.Load()
+	b.known = facts
 	deadline, confirm := b.sent+e.Timeout, false
 	for _, j := range b.jobs {
 		if j.takeOff() {

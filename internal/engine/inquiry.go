@@ -16,6 +16,8 @@ import (
 const (
 	inquiryLimit = 10 * time.Second
 	inquiryPoll  = 250 * time.Millisecond
+	// Sentinels learn of a promotion that one of them has made within this time.
+	promotionTime = 3 * time.Second
 	// Cluster nodes take one another's word for a pong that is up to so many milliseconds ahead.
 	pongTolerance = 500
 	// enoughSentinels keeps connections that a sentinel has left behind from raising the bar for good.
@@ -59,6 +61,9 @@ var errHeard = errors.New("enough sentinels were heard")
 // hearSentinels does not count those that have promoted one of the replicas:
 // they greet a deposed primary for 8 s before they demote it.
 func (n *node) hearSentinels(ctx context.Context, enough int, replicas []string) error {
+	if !tasks.Sleep(ctx, promotionTime) {
+		return ctx.Err()
+	}
 	ctx, end := context.WithCancelCause(ctx)
 	heard := map[string]bool{}
 	end(n.engine.Driver.Subscribe(ctx, n.addr, SentinelChannels, func() {}, func(_, hello string) {

@@ -48,6 +48,9 @@ func (b *batch) landing(took time.Duration) landing {
 	switch {
 	case b.wanted > 0 && last.Err != nil:
 		l.unconfirmed, l.reconfirm = unavailable(fmt.Errorf("WAIT failed: %w", last.Err)), broken(last.Err)
+	case b.wanted > 0 && last.Reply.Int < int64(b.wanted) && b.known != nil && b.known.process != facts.process:
+		// What is known now is about another server, which may not be the one that took the write.
+		l.unconfirmed, l.reconfirm = unavailable(errors.New("the primary changed before its replicas confirmed the write")), true
 	case b.wanted > 0 && last.Reply.Int < int64(min(b.wanted, quorum)):
 		l.unconfirmed = unavailable(fmt.Errorf("%d of %d replicas confirmed the write in time; "+
 			"one is slow or has left, or the primary is cut off", last.Reply.Int, b.wanted))

@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	// replicaGrace is how long after it was last seen a replica is waited for in any case.
-	// Sentinel promotes one a second or two before it tells the clients.
+	// replicaGrace is how long after it was last seen a replica is waited for in any case,
+	// since whoever promotes one tells the clients only afterwards.
 	replicaGrace = 4 * time.Second
 	// sentinelMemory is how long sentinels count after they have left the primary.
 	// They may leave well before they promote the replica.
@@ -25,7 +25,7 @@ const (
 type roster struct {
 	online  int
 	awaited []string  // their addresses; more than are online, while some are missing
-	whole   mono.Time // from when the grace counts
+	whole   mono.Time // when that many were last online
 	missed  mono.Time // when the latest of them was found missing
 
 	sentinels   int
@@ -61,9 +61,7 @@ func (n *node) reconcile(old, now roster, standalone bool) roster {
 		return now
 	}
 	if now.online < old.online {
-		if old.missed = mono.Now(); old.sentinels > 0 {
-			old.whole = old.missed // it may have been promoted just now, however long this process was idle
-		}
+		old.missed = mono.Now()
 	}
 	old.online = now.online
 	supervised := old.sentinels > 0 || n.engine.Cluster && !standalone
