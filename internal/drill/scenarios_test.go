@@ -14,9 +14,7 @@ import (
 )
 
 var (
-	cluster           = testserver.Spec{Topology: testserver.Cluster}
-	replicatedCluster = testserver.Spec{Topology: testserver.Cluster, Replicas: 1}
-	sentinel          = testserver.Spec{Topology: testserver.Sentinel}
+	cluster = testserver.Spec{Topology: testserver.Cluster}
 	// Without fsync the file is still complete when only the process dies.
 	appendOnly = testserver.Spec{Args: []string{"--appendonly", "yes", "--appendfsync", "no"}}
 
@@ -24,8 +22,8 @@ var (
 )
 
 var scenarios = []scenario{
-	{name: "Sentinel failover with replication lagging", spec: sentinel, fault: failOver, repair: rejoin},
-	{name: "Cluster failover with replication lagging", spec: replicatedCluster, fault: failOver, repair: rejoin},
+	{name: "Sentinel failover with replication lagging", spec: steadySentinel, fault: failOver, repair: rejoin},
+	{name: "Cluster failover with replication lagging", spec: steadyCluster, fault: failOver, repair: rejoin},
 	{name: "Slots migrating", spec: cluster, fault: migrate},
 	{name: "Server killed and restarted empty", fault: func(d *drill) { d.wipe(restart) }},
 	{name: "Server killed and restarted from its AOF", spec: appendOnly, fault: restart},
@@ -173,6 +171,7 @@ func failOver(d *drill) {
 		replica = replicas[0]
 		return nil
 	})
+	check(d, d.servers.Hasten(d.Context()))
 	check(d, d.servers.Lag(d.Context(), primary, replica))
 	time.Sleep(time.Second)
 	check(d, primary.Kill())

@@ -2,6 +2,7 @@ package testserver
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -23,6 +24,19 @@ func (d *Deployment) Lag(ctx context.Context, primary, replica *Node) error {
 		return err
 	}
 	return primary.Do(ctx, "SET", key, strings.Repeat("x", ballastBytes), "PX", 1).Err()
+}
+
+// Hasten ends Spec.Steady, for a test that is about to kill a primary.
+func (d *Deployment) Hasten(ctx context.Context) error {
+	var errs []error
+	millis := Spec{}.failureDetectionMillis()
+	for _, n := range d.sentinels {
+		errs = append(errs, n.Do(ctx, "SENTINEL", "SET", d.MasterName, "down-after-milliseconds", millis, "failover-timeout", 2*millis).Err())
+	}
+	for _, n := range d.nodes {
+		errs = append(errs, n.Do(ctx, "CONFIG", "SET", "cluster-node-timeout", millis).Err())
+	}
+	return errors.Join(errs...)
 }
 
 // Promoted reports whether every sentinel, or every Cluster node, that is
