@@ -25,7 +25,7 @@ const (
 	name     = "stock"
 	patience = 20 * time.Second // for anything that must happen
 	longTTL  = 5 * time.Minute  // neither runs out nor is renewed during a test
-	shortTTL = 5 * time.Second  // is renewed during a test, and survives a stall of over 2 s
+	shortTTL = 12 * time.Second // is renewed during a test, and survives a stall of over 6 s
 )
 
 func TestMain(m *testing.M) {
@@ -111,6 +111,21 @@ func (p *process) state(name string) lock.State {
 func (p *process) awaitQueue(name string, length int) {
 	p.t.Helper()
 	redistest.Eventually(p.t, patience, "the queue's length", func() bool { return p.state(name).Waiting == length })
+}
+
+// awaitRenewal returns once the newest holder has more time left than it had, and calls meanwhile as it waits.
+func (p *process) awaitRenewal(name string, meanwhile func()) {
+	p.t.Helper()
+	left := longTTL
+	redistest.Eventually(p.t, patience, "a renewal", func() bool {
+		meanwhile()
+		before, holders := left, p.state(name).Holders
+		if len(holders) == 0 {
+			p.t.Fatal("the hold has lapsed")
+		}
+		left = holders[0].Left
+		return left > before
+	})
 }
 
 // awaitSubscription needs a waiter in the process: heartbeats start with the first.

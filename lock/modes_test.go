@@ -84,7 +84,7 @@ func TestACrowdOfReadersEntersTogetherWithoutMessages(t *testing.T) {
 
 func TestALiveReaderDoesNotKeepADeadOnesHold(t *testing.T) {
 	each(t, func(t *testing.T, env *redistest.Env) {
-		live, dead := on(t, env.Runner(), shortTTL), on(t, env.Runner(), 2*time.Second)
+		live, dead := on(t, env.Runner(), shortTTL), on(t, env.Runner(), shortTTL/2)
 		dead.take(name, lock.Shared())
 		lease := live.take(name, lock.Shared())
 		must(t, dead.runner.Close())

@@ -80,14 +80,13 @@ func TestAReleaseThatCannotReachRedisSaysSoAndKeepsTrying(t *testing.T) {
 func TestRenewalHandOffAndReleaseWorkAtMaxmemory(t *testing.T) {
 	t.Parallel()
 	redistest.EachAlone(t, func(t *testing.T, env *redistest.Env) {
-		const ttl = shortTTL
-		p := on(t, env.Runner(steady), ttl)
+		p := on(t, env.Runner(steady), shortTTL)
 		lease := p.take(name)
 		next := p.queue(name)
 		env.OnPrimaries("CONFIG", "SET", "maxmemory-policy", "noeviction")
 		env.OnPrimaries("CONFIG", "SET", "maxmemory", "1")
 		p.begin("new").failed(redislua.ErrUnavailable)
-		time.Sleep(ttl)
+		p.awaitRenewal(name, func() {})
 		reader, err := lease.Downgrade(t.Context())
 		must(t, err)
 		release(t, reader)

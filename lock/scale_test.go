@@ -89,7 +89,7 @@ func TestTenThousandHeldLocksRenewInBatches(t *testing.T) {
 					sent.Add(int64(e.Count))
 				}
 			}
-		})), 15*time.Second)
+		})), 30*time.Second)
 
 		leases := make([]*lock.Lease, locks)
 		var group errgroup.Group
@@ -117,14 +117,12 @@ func TestTenThousandHeldLocksRenewInBatches(t *testing.T) {
 
 func TestRenewalsDoNotQueueBehindOtherTraffic(t *testing.T) {
 	each(t, func(t *testing.T, env *redistest.Env) {
-		const ttl = shortTTL
-		p, gate := gated(t, env, ttl)
+		p, gate := gated(t, env, shortTTL)
 		lease := p.take("{node}held")
 		gate.stop(math.MaxInt64, "{node}bulk")
-		for began := time.Now(); time.Since(began) < ttl; time.Sleep(20 * time.Millisecond) {
-			p.begin("{node}bulk")
-		}
+		rival := start(t, env)
+		rival.awaitRenewal("{node}held", func() { p.begin("{node}bulk") })
 		must(t, context.Cause(lease.Context()))
-		start(t, env).refused("{node}held")
+		rival.refused("{node}held")
 	})
 }

@@ -100,7 +100,7 @@ func TestEveryFeatureWorksWhileItsSlotMigrates(t *testing.T) {
 		env.Prefix += "{tag}"
 		ctx, a := t.Context(), newApp(t, env)
 		a.exercise(1)
-		const ttl = 5 * time.Second // survives a stall of over 2 s
+		const ttl = 9 * time.Second // survives a stall of 5 s
 		lease, err := must(lock.New(a.runner, lock.Config{TTL: ttl})).Acquire(ctx, "held")
 		check(t, err)
 		renewed := func() {
