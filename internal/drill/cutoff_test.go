@@ -16,7 +16,7 @@ import (
 	"github.com/redislua/redislua/lock"
 )
 
-// The Runner looks once a second, and would have heard the sentinels within 5 s.
+// The Runner looks once a second, and would have heard the sentinels within 4 s.
 const pastTheGrace = 7 * time.Second
 
 // The primary's side of a partition that resets connections: its replica leaves

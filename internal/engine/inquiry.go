@@ -17,7 +17,7 @@ const (
 	inquiryLimit = 10 * time.Second
 	inquiryPoll  = 250 * time.Millisecond
 	// Sentinels learn of a promotion that one of them has made within this time.
-	promotionTime = 3 * time.Second
+	promotionTime = 2 * time.Second
 	// Cluster nodes take one another's word for a pong that is up to so many milliseconds ahead.
 	pongTolerance = 500
 	// enoughSentinels keeps connections that a sentinel has left behind from raising the bar for good.
