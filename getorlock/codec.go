@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"strconv"
 
 	fastjson "github.com/segmentio/encoding/json"
 )
@@ -44,8 +45,30 @@ func (c jsonCodec[V]) Encode(value V) ([]byte, error) {
 
 // Decode runs on every hit, so it uses a decoder that reads Encode's output alike, several times faster.
 func (jsonCodec[V]) Decode(data []byte) (value V, err error) {
-	err = fastjson.Unmarshal(data, &value)
+	if mayOverflow(data) {
+		err = json.Unmarshal(data, &value)
+	} else {
+		err = fastjson.Unmarshal(data, &value)
+	}
 	return value, err
+}
+
+// mayOverflow reports whether data has so many digits in a row that the fast decoder
+// could wrap them around, where a field had a wider type when the entry was written.
+func mayOverflow(data []byte) bool {
+	const digits = 10 * strconv.IntSize / 32
+	// Each window is read backwards, so that any other byte skips all the windows that hold it.
+	for start, i := 0, digits-1; i < len(data); {
+		switch {
+		case data[i] < '0' || data[i] > '9':
+			start, i = i+1, i+digits
+		case i == start:
+			return true
+		default:
+			i--
+		}
+	}
+	return false
 }
 
 // A lossError says how JSON would change a value, without quoting it.

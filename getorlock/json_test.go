@@ -3,9 +3,11 @@ package getorlock_test
 import (
 	"database/sql"
 	"encoding/json"
+	"fmt"
 	"math/big"
 	"net/netip"
 	"reflect"
+	"strings"
 	"testing"
 	"time"
 
@@ -92,4 +94,50 @@ func TestTheJSONCodecDecodesAsEncodingJSONDoes(t *testing.T) {
 			t.Fatalf("%s\ngot  %+v, %v\nwant %+v", data, got, err, want)
 		}
 	}
+}
+
+// agree fails if the codec accepts data that encoding/json refuses or reads otherwise.
+func agree[V any](t *testing.T, data []byte) {
+	t.Helper()
+	var want V
+	refusal := json.Unmarshal(data, &want)
+	if got, err := getorlock.JSON[V]().Decode(data); err == nil && (refusal != nil || !reflect.DeepEqual(got, want)) {
+		t.Errorf("%s as %T: got %v; want %v, %v", data, want, got, want, refusal)
+	}
+}
+
+func TestAMapKeyThatOverflowsIsRefused(t *testing.T) {
+	agree[map[int64]int](t, []byte(`{"30000000000000000000":2}`))
+}
+
+func FuzzEntriesOfAnotherType(f *testing.F) {
+	for _, seed := range []string{
+		`null`, `true`, `-1`, `1.5`, `1e+21`, `1e+300`, `300`, `5000000000`, `9223372036854775808`,
+		`18446744073709551616`, `30000000000000000000`, `-30000000000000000000`, `100000000000000000000`,
+		`""`, `"12"`, `"text"`, `"AQID"`, `"2027-01-02T03:04:05Z"`, `"30000000000000000000"`,
+		`[]`, `[1,2,3]`, `[1,null,300]`, `["a",null]`, `{}`, `{"1":2}`, `{"a":null,"by":"b"}`,
+	} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		// Only what Encode can write.
+		var value any
+		decoder := json.NewDecoder(strings.NewReader(text))
+		if decoder.UseNumber(); decoder.Decode(&value) != nil {
+			return
+		}
+		data, err := json.Marshal(value)
+		must(t, err)
+		for _, compare := range []func(*testing.T, []byte){
+			agree[bool], agree[int], agree[int8], agree[int32], agree[int64], agree[uint], agree[uint16], agree[uint64],
+			agree[float32], agree[float64], agree[string], agree[[]byte], agree[[2]byte], agree[[]int], agree[[]string],
+			agree[time.Time], agree[*big.Int], agree[json.Number], agree[Audit], agree[any],
+			agree[map[string]int], agree[map[string]string], agree[map[string]bool], agree[map[string][]string],
+		} {
+			compare(t, data)
+		}
+		for _, field := range []string{"Quoted", "QuotedText", "QuotedPtr", "Twice", "Note"} {
+			agree[plain](t, fmt.Appendf(nil, `{%q:%s}`, field, data))
+		}
+	})
 }
