@@ -85,3 +85,18 @@ func TestInputThatWouldGiveWrongAnswersIsRefused(t *testing.T) {
 		}
 	})
 }
+
+func TestAScriptWithANilOptionIsNotRun(t *testing.T) {
+	redistest.Each(t, func(t *testing.T, env *redistest.Env) {
+		r, keys := env.Runner(), []string{env.Prefix + "counter"}
+		const source = "return redis.call('INCR', KEYS[1])"
+		bad, good := redislua.NewScript("bad", source, nil), redislua.NewScript("good", source)
+		_, err := r.Run(t.Context(), bad, keys)
+		says(t, err, "ScriptOption is nil")
+		results := r.RunMany(t.Context(), []redislua.Call{{Script: bad, Keys: keys}, {Script: good, Keys: keys}})
+		says(t, results[0].Err, "ScriptOption is nil")
+		if n, err := results[1].Reply.Int(); n != 1 || err != nil {
+			t.Errorf("the other call got %d, %v; want 1", n, errors.Join(results[1].Err, err))
+		}
+	})
+}

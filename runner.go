@@ -45,8 +45,8 @@ func (r *Runner) Close() error { return core.Of(r).Close() }
 // Run runs a script with the given KEYS and ARGV. On a Cluster the keys must be in one slot.
 func (r *Runner) Run(ctx context.Context, s *Script, keys []string, args ...string) (Reply, error) {
 	call := Call{s, keys, args}
-	if s == nil {
-		return Reply{}, errNoScript
+	if err := s.validate(); err != nil {
+		return Reply{}, err
 	}
 	result := call.result(core.Of(r).One(ctx, call.request()))
 	return result.Reply, result.Err
@@ -65,14 +65,12 @@ type Result struct {
 	Err   error
 }
 
-var errNoScript = errors.New("redislua: the Script is nil")
-
 // RunMany runs any number of calls, in any slots, in few round trips. They are
 // independent: they run in no particular order, and each has its own Result.
 func (r *Runner) RunMany(ctx context.Context, calls []Call) []Result {
 	sent := make([]engine.Call, 0, len(calls))
 	for _, call := range calls {
-		if call.Script != nil {
+		if call.Script.validate() == nil {
 			sent = append(sent, engine.Call{Request: call.request()})
 		}
 	}
@@ -80,11 +78,9 @@ func (r *Runner) RunMany(ctx context.Context, calls []Call) []Result {
 
 	results := make([]Result, len(calls))
 	for i, call := range calls {
-		if call.Script == nil {
-			results[i].Err = errNoScript
-			continue
+		if results[i].Err = call.Script.validate(); results[i].Err == nil {
+			results[i], sent = call.result(sent[0].Result), sent[1:]
 		}
-		results[i], sent = call.result(sent[0].Result), sent[1:]
 	}
 	return results
 }

@@ -1,13 +1,18 @@
 package redislua
 
 import (
+	"errors"
+	"fmt"
 	"io/fs"
 
 	"github.com/redislua/redislua/internal/engine"
 )
 
 // Script is a Lua script. Make each once, and share it among Runners and goroutines.
-type Script struct{ script }
+type Script struct {
+	script
+	err error // why it cannot be run
+}
 
 type (
 	script = engine.Script
@@ -25,10 +30,22 @@ func Idempotent() ScriptOption { return func(t *traits) { t.Idempotent = true } 
 // arguments, never in the source.
 func NewScript(name, source string, opts ...ScriptOption) *Script {
 	var t traits
+	var err error
 	for _, opt := range opts {
+		if opt == nil {
+			err = fmt.Errorf("script %q: a ScriptOption is nil", name)
+			break
+		}
 		opt(&t)
 	}
-	return &Script{engine.NewScript(name, source, t)}
+	return &Script{engine.NewScript(name, source, t), err}
+}
+
+func (s *Script) validate() error {
+	if s == nil {
+		return errors.New("redislua: the Script is nil")
+	}
+	return s.err
 }
 
 // Name returns the script's name.
@@ -79,7 +96,7 @@ func catalogue(merges map[string]int) map[string]*Script {
 		if err != nil {
 			panic(err) // the catalogue and the embedded files are compiled together
 		}
-		scripts[name] = &Script{engine.NewScript(name, string(source), traits{Idempotent: true, Merge: merge})}
+		scripts[name] = &Script{script: engine.NewScript(name, string(source), traits{Idempotent: true, Merge: merge})}
 	}
 	return scripts
 }
