@@ -14,7 +14,7 @@ for linter in golangci-lint "$(go env GOPATH)/bin/golangci-lint" "$own/golangci-
 done
 
 echo "installing golangci-lint $version in $own" >&2
-# Leaving out debugging information shortens the build.
-GOFLAGS='' GOBIN=$own go install -gcflags=all=-dwarf=false -ldflags='-s -w' \
+# Less garbage collection, no inlining and no debugging information shorten the build.
+GOGC=400 GOFLAGS='' GOBIN=$own go install -gcflags='all=-l -dwarf=false' -ldflags='-s -w' \
 	"github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$version"
 exec "$own/golangci-lint" "$@"
