@@ -71,11 +71,7 @@ func TestAMissingFilterLetsMissesThroughAndIsNotAskedOnAHit(t *testing.T) {
 func TestAFilterThatHasMissedAddsIsDropped(t *testing.T) {
 	eachAlone(t, func(t *testing.T, w *world) {
 		c, _ := w.guarded(nil)
-		keys := make([]string, 2100) // more than can be owed
-		for i := range keys {
-			keys[i] = fmt.Sprintf("%016384d", i)
-		}
-		is(t, c.Invalidate(w.endedContext(), append(keys, strings.Repeat("k", 16384))...), getorlock.ErrOwed)
+		is(t, c.Invalidate(w.endedContext(), append(tooMuchToOwe(), strings.Repeat("k", 16384))...), getorlock.ErrOwed)
 		until(t, "the repayment", func() bool { return c.Stats().Owed == 0 })
 		w.commit(strings.Repeat("k", 16384), "new")
 		w.gets(c, strings.Repeat("k", 16384), "new")

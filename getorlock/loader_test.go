@@ -34,7 +34,10 @@ func TestAFailingLoaderRunsAtMostThreeTimesForFourHundredCallers(t *testing.T) {
 			calls := w.crowd(50, fleet...)
 			for i, link := range links {
 				link.ResetCounts()
-				until(t, "the process to load or poll", func() bool { return loading[i].Load() || link.Count(w.entry("k")+" "+longLease+" ") > 0 })
+				until(t, "the process to load or poll", func() bool {
+					// After a long stall, its callers may have stopped waiting.
+					return w.loads.Load() > 1 || loading[i].Load() || link.Count(w.entry("k")+" "+longLease+" ") > 0
+				})
 			}
 			held.open()
 			for _, c := range calls {

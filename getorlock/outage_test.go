@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -171,16 +172,22 @@ func TestAnOwedKeyIsNotServedFromRedis(t *testing.T) {
 	})
 }
 
+// tooMuchToOwe returns over 32 MiB of keys. Their hash tags spare a Cluster's
+// client from hashing all of that, which takes seconds under the race detector.
+func tooMuchToOwe() []string {
+	keys, padding := make([]string, 2100), strings.Repeat("0", 16378)
+	for i := range keys {
+		keys[i] = fmt.Sprintf("{%04d}%s", i, padding)
+	}
+	return keys
+}
+
 func TestWhenTooMuchIsOwedTheWholeCacheIsInvalidated(t *testing.T) {
 	eachAlone(t, func(t *testing.T, w *world) {
 		c, other := w.process(config{}), w.process(config{Name: "rows*"})
 		must(t, c.Set(w.ctx, "k", "older"))
 		must(t, other.Set(w.ctx, "k", "kept"))
-		keys := make([]string, 2100) // more than 32 MiB
-		for i := range keys {
-			keys[i] = fmt.Sprintf("%016384d", i)
-		}
-		is(t, c.Invalidate(w.endedContext(), keys...), getorlock.ErrOwed)
+		is(t, c.Invalidate(w.endedContext(), tooMuchToOwe()...), getorlock.ErrOwed)
 		w.gets(c, "k", "old")
 		until(t, "the repayment", func() bool { return c.Stats().Owed == 0 })
 		w.gets(c, "k", "old")
