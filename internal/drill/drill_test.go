@@ -148,11 +148,12 @@ func (d *drill) progress() {
 		d.expect(d.clients, event.RedisHit, written, granted, added, checked),
 		d.expect(d.localClients(), event.LocalHit),
 	}
-	redistest.Eventually(d, patience, "a filter build", func() bool {
-		if d.total(built) == builds {
-			oneOf(d.clients...).rebuild()
+	// On a busy machine, a build takes longer than the load's deadlines.
+	succeed(d, "building the filter", func() error {
+		if d.total(built) > builds {
+			return nil
 		}
-		return d.total(built) > builds
+		return oneOf(d.clients...).build(d.Context())
 	})
 	for _, wait := range waits {
 		wait()

@@ -180,12 +180,15 @@ func (c *client) checkFilter(n int) {
 }
 
 func (c *client) rebuild() {
-	err := c.call("Build", func(ctx context.Context, _ *call) error {
-		return c.filter.Build(ctx, filterSize, c.guarded.table.scan)
-	})
+	_ = c.call("Build", func(ctx context.Context, _ *call) error { return c.build(ctx) })
+}
+
+func (c *client) build(ctx context.Context) error {
+	err := c.filter.Build(ctx, filterSize, c.guarded.table.scan)
 	if err == nil {
 		c.note(built)
 	}
+	return err
 }
 
 // contend waits for one of a few busy locks, and holds it briefly.
