@@ -72,7 +72,7 @@ func TestALeaseThatWasHandedOverIsRenewedToItsTTL(t *testing.T) {
 
 func TestRenewalRidesOutPassingErrors(t *testing.T) {
 	each(t, func(t *testing.T, env *redistest.Env) {
-		const ttl = 6 * time.Second
+		const ttl = shortTTL
 		env.OnPrimaries("ACL", "SETUSER", env.Prefix, "on", ">secret", "~*", "+@all")
 		p := linked(t, env, ttl, redistest.User(env.Prefix, "secret"))
 		lease := p.take(name)
