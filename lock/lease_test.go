@@ -142,9 +142,9 @@ func TestAFixedLeaseIsTimedFromItsGrant(t *testing.T) {
 
 func TestHoldAtMostFreesTheLockOfAHolderThatHangs(t *testing.T) {
 	each(t, func(t *testing.T, env *redistest.Env) {
-		const limit = 4 * time.Second
+		const limit = shortTTL + time.Second
 		began := time.Now()
-		lease := on(t, env.Runner(), 3*time.Second).take(name, lock.HoldAtMost(limit))
+		lease := on(t, env.Runner(), shortTTL).take(name, lock.HoldAtMost(limit))
 		start(t, env).await(name)
 		wantError(t, context.Cause(lease.Context()), lock.ErrLost)
 		if held := time.Since(began); held < limit-10*time.Millisecond {
