@@ -83,7 +83,23 @@ func (m *Migration) Finish(ctx context.Context) error {
 			return err
 		}
 	}
-	return nil
+	return m.awaitEpoch(ctx, others)
+}
+
+// awaitEpoch waits until the others know the epoch that the new owner took. Two
+// hand-overs that race can each bump it, and leave nodes disagreeing on a slot's owner.
+func (m *Migration) awaitEpoch(ctx context.Context, others []*Node) error {
+	ctx, cancel := context.WithTimeout(ctx, readyTimeout)
+	defer cancel()
+	return pollEach(ctx, others, func(ctx context.Context, n *Node) error {
+		const epoch = "cluster_current_epoch"
+		want, wantErr := m.To.fields(ctx, "CLUSTER", "INFO")
+		got, err := n.fields(ctx, "CLUSTER", "INFO")
+		if err = errors.Join(wantErr, err); err == nil && got[epoch] != want[epoch] {
+			err = fmt.Errorf("its epoch is %s, not %s", got[epoch], want[epoch])
+		}
+		return err
+	})
 }
 
 func (m *Migration) move(ctx context.Context, keys []string) error {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -202,4 +203,23 @@ func TestServersEndWithTheirProcess(t *testing.T) {
 		}
 		return nil
 	})
+}
+
+func TestSlotsHandedOverBackToBackKeepTheirNewOwners(t *testing.T) {
+	t.Parallel()
+	ctx, d := t.Context(), start(t, Spec{Topology: Cluster, Steady: true})
+	migrations := make([]*Migration, 60)
+	for round := range 5 {
+		for i := range migrations {
+			m, err := d.BeginMigration(ctx, strconv.Itoa(i))
+			check(t, err)
+			if round > 0 && m.From != migrations[i].To {
+				t.Fatalf("slot %d went to %s, but %s has it", m.Slot, migrations[i].To.Addr, m.From.Addr)
+			}
+			migrations[i] = m
+		}
+		for _, m := range migrations {
+			check(t, m.Finish(ctx))
+		}
+	}
 }
