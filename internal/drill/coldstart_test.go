@@ -29,6 +29,7 @@ func TestARunnerStartsWhileAShardIsLost(t *testing.T) {
 				stalls.bound(t, "reaching a healthy shard", since(start), recoveryBound)
 			}
 			check(t, o.end(shard, t.Context()))
+			check(t, env.Deployment.WaitReady(t.Context())) // a restarted primary serves nothing for 2 s
 		}
 	})
 }
