@@ -7,6 +7,7 @@ import (
 	"math/big"
 	"net/netip"
 	"reflect"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -76,15 +77,20 @@ func TestTheJSONCodecDecodesAsEncodingJSONDoes(t *testing.T) {
 			Tree:  &tree{int(n), []*tree{nil, {Children: []*tree{}}}},
 			At:    time.Unix(int64(n), int64(n)).In(time.FixedZone("", int(n%14)*3600)),
 			ByID:  map[uuid.UUID]netip.Addr{{byte(n)}: netip.IPv6Loopback()},
-			Big:   new(big.Int).Lsh(big.NewInt(int64(n)), 100),
+			Big:   new(big.Int).Lsh(big.NewInt(int64(n)), rapid.SampledFrom([]uint{0, 10, 30, 100}).Draw(t, "shift")),
 			Raw:   json.RawMessage(`{"a":[1,null]}`), Number: "1e400",
 			Loose: map[string]any{text: []any{n, text, nil, true}},
 		}
 	})
-	for seed := range 1000 {
+	// The codec leaves a value with so long a number to encoding/json, which proves nothing here.
+	longNumber, fast := regexp.MustCompile(`\d{20}`), 0
+	for seed := range 2000 {
 		data, err := codec.Encode(values.Example(seed))
 		if err != nil {
 			t.Fatal(err)
+		}
+		if !longNumber.Match(data) {
+			fast++
 		}
 		var want awkward
 		if err := json.Unmarshal(data, &want); err != nil {
@@ -93,6 +99,9 @@ func TestTheJSONCodecDecodesAsEncodingJSONDoes(t *testing.T) {
 		if got, err := codec.Decode(data); err != nil || !reflect.DeepEqual(got, want) {
 			t.Fatalf("%s\ngot  %+v, %v\nwant %+v", data, got, err, want)
 		}
+	}
+	if fast < 1000 {
+		t.Errorf("only %d values reached the fast decoder", fast)
 	}
 }
 
